@@ -1,0 +1,1 @@
+"""One package for each model format. All of a format's quirks end here."""

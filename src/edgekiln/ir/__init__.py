@@ -1,0 +1,34 @@
+"""The graph IR: typed tensors, ops with several results, and nested graphs."""
+
+from edgekiln.ir.evaluate import evaluate, fold
+from edgekiln.ir.graph import Builder, Constant, Graph, Node, Value
+from edgekiln.ir.op import Op
+from edgekiln.ir.types import (
+    Index,
+    InvalidGraph,
+    Layout,
+    Quantization,
+    Shape,
+    TensorType,
+    require,
+)
+from edgekiln.ir.verify import verify
+
+__all__ = [
+    "Builder",
+    "Constant",
+    "Graph",
+    "Index",
+    "InvalidGraph",
+    "Layout",
+    "Node",
+    "Op",
+    "Quantization",
+    "Shape",
+    "TensorType",
+    "Value",
+    "evaluate",
+    "fold",
+    "require",
+    "verify",
+]
