@@ -1,0 +1,109 @@
+"""Each engine at its best fair settings: fp32, static shapes, tuned for latency.
+
+Engines are imported as they are loaded, so that a process holds only the one it times.
+"""
+
+import os
+from collections.abc import Callable, Mapping
+from importlib import metadata
+
+import numpy as np
+import onnx
+
+from benchmarks.models import Model, Tensor
+
+Tensors = Mapping[str, Tensor]
+Run = Callable[[Tensors], Tensors]
+
+SUBJECT = "edgekiln"
+REFERENCE = "onnxruntime"
+PEERS = (REFERENCE, "openvino")
+ENGINES = (SUBJECT, *PEERS)
+TOLERANCE = 1e-3
+
+
+def load(engine: str, model: Model, threads: int, target: str = "host") -> Run:
+    match engine:
+        case "edgekiln":
+            return _edgekiln(model, threads, target)
+        case "onnxruntime":
+            return _onnxruntime(model, threads)
+        case "openvino":
+            return _openvino(model, threads)
+    raise ValueError(f"unknown engine {engine!r}")
+
+
+def version(engine: str) -> str:
+    if engine == SUBJECT:
+        import edgekiln  # An editable install's metadata can be out of date.
+
+        return edgekiln.__version__
+    return metadata.version(engine)
+
+
+def disagreement(outputs: Tensors, expected: Tensors) -> str | None:
+    """Say how outputs differ, if by more than `TOLERANCE` of each one's largest magnitude."""
+    if list(outputs) != list(expected):
+        return f"the outputs are {list(outputs)}, not {list(expected)}"
+    for name, want in expected.items():
+        got = outputs[name]
+        if got.shape != want.shape:
+            return f"{name!r} has shape {got.shape}, not {want.shape}"
+        error, limit = np.abs(got - want).max(), TOLERANCE * np.abs(want).max()
+        if not error <= limit:  # Written so that NaN fails.
+            return f"{name!r} is off by {error:.2g}, and the limit is {limit:.2g}"
+    return None
+
+
+def _edgekiln(model: Model, threads: int, target: str) -> Run:
+    import edgekiln
+
+    return edgekiln.compile(model.path(), shapes=model.shapes, threads=threads, target=target).run
+
+
+def _onnxruntime(model: Model, threads: int) -> Run:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime as ort  # type: ignore[import-untyped]
+
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3  # Errors only.
+    frozen = _freeze(model).SerializeToString()
+    session = ort.InferenceSession(frozen, options, providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def _openvino(model: Model, threads: int) -> Run:
+    import openvino as ov  # type: ignore[import-untyped]
+
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",  # The default is bf16 where the CPU has it.
+        "INFERENCE_NUM_THREADS": threads,
+    }
+    core, frozen = ov.Core(), _freeze(model)
+    network = core.read_model(frozen.SerializeToString())
+    request = core.compile_model(network, "CPU", settings).create_infer_request()
+    names = [output.name for output in frozen.graph.output]
+
+    def run(inputs: Tensors) -> Tensors:
+        results = request.infer(inputs, share_inputs=True, share_outputs=True)
+        return dict(zip(names, results.values(), strict=True))
+
+    return run
+
+
+def _freeze(model: Model) -> onnx.ModelProto:
+    """The model with one input, of a fixed shape.
+
+    Old exporters list weights among the inputs, which stops onnxruntime from folding them.
+    """
+    proto = onnx.load(model.path())
+    proto.ir_version = max(proto.ir_version, 4)  # The first that lets weights be left out.
+    del proto.graph.input[:]
+    proto.graph.input.append(
+        onnx.helper.make_tensor_value_info(model.input_name, onnx.TensorProto.FLOAT, model.shape)
+    )
+    return proto

@@ -1,0 +1,88 @@
+"""Timings as a Markdown table, and that table's place in the docs."""
+
+import platform
+import re
+import statistics
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.engines import PEERS, REFERENCE, SUBJECT, TOLERANCE, version
+from benchmarks.files import ROOT, write_atomically
+from benchmarks.worker import BURST_SECONDS, WARM_UP_SECONDS
+
+PAGE = ROOT / "docs" / "performance.md"
+BEGIN, END = "<!-- peers:begin -->", "<!-- peers:end -->"
+_SECTION = re.compile(f"{BEGIN}.*?{END}", re.DOTALL)
+_SUMMARIES: dict[str, Callable[[list[float]], float]] = {
+    "**Geometric mean**": statistics.geometric_mean,
+    "**Minimum**": min,
+}
+
+
+class Timing(NamedTuple):
+    model: str
+    threads: int
+    ms: dict[str, float]  # By engine.
+
+    @property
+    def speedup(self) -> float:
+        """How many times as fast as the faster peer edgekiln is."""
+        return min(self.ms[peer] for peer in PEERS if peer in self.ms) / self.ms[SUBJECT]
+
+
+def table(timings: Sequence[Timing]) -> str:
+    engines = list(timings[0].ms)
+    compared = SUBJECT in engines and len(engines) > 1
+    header = ["Model", "Threads", *(f"{engine} (ms)" for engine in engines)]
+    rows = [[*header, "Speed over the faster peer"] if compared else header]
+    for threads in dict.fromkeys(timing.threads for timing in timings):
+        group = [timing for timing in timings if timing.threads == threads]
+        for timing in group:
+            row = [timing.model, str(threads), *(f"{timing.ms[name]:.2f}" for name in engines)]
+            rows.append([*row, f"{timing.speedup:.2f}×"] if compared else row)
+        if compared:
+            speedups = [timing.speedup for timing in group]
+            blanks = [""] * len(engines)
+            for label, summarise in _SUMMARIES.items():
+                rows.append([label, str(threads), *blanks, f"**{summarise(speedups):.2f}×**"])
+    return _markdown(rows)
+
+
+def method(engines: Sequence[str], rounds: int, target: str) -> str:
+    versions = ", ".join(f"{engine} {version(engine)}" for engine in engines)
+    return (
+        f"{_cpu()}; {versions}; target `{target}`. Batch 1, fp32, static shapes. Each engine has "
+        f"its own process, stopped between turns. A turn is {WARM_UP_SECONDS} s of warm-up and "
+        f"{BURST_SECONDS} s of timed runs, and a figure is the median of {rounds} turns' medians. "
+        f"Every turn's outputs are checked against {REFERENCE}'s, to {TOLERANCE:g} of their "
+        "largest magnitude."
+    )
+
+
+def page_has_section() -> bool:
+    return PAGE.exists() and _SECTION.search(PAGE.read_text("utf-8")) is not None
+
+
+def write_section(text: str) -> None:
+    page = _SECTION.sub(lambda _: f"{BEGIN}\n{text}\n{END}", PAGE.read_text("utf-8"))
+    write_atomically(PAGE, page.encode())
+
+
+def _markdown(rows: list[list[str]]) -> str:
+    """Padded to read well in a terminal too: names to the left, figures to the right."""
+    first, *rest = (max(map(len, column)) for column in zip(*rows, strict=True))
+    rule = ["-" * first, *("-" * (width - 1) + ":" for width in rest)]
+    return "\n".join(
+        f"| {' | '.join([name.ljust(first), *map(str.rjust, figures, rest)])} |"
+        for name, *figures in [rows[0], rule, *rows[1:]]
+    )
+
+
+def _cpu() -> str:
+    text = Path("/proc/cpuinfo").read_text()
+    info = dict(re.findall(r"^(.+?)\s*: (.*)$", text, re.MULTILINE))
+    if "cpu family" not in info:
+        return platform.machine()
+    # Virtual machines often report only a brand, so the numbers say which core it is.
+    return f"{info['model name']} (family {info['cpu family']}, model {info['model']})"
