@@ -102,7 +102,7 @@ class Expr:
         total = self * other.constant + Expr(other.terms) * self.constant
         for left, a in self.terms.items():
             for right, b in other.terms.items():
-                total += Expr({tuple(sorted(left + right, key=str)): a * b})
+                total += Expr({tuple(sorted(left + right, key=_order)): a * b})
         return total
 
     __radd__ = __add__
@@ -166,7 +166,10 @@ class Expr:
 
     def _remainder_bounds(self) -> Bounds | None:
         """Bound by `d * (x // d) = x - r`, since intervals cannot see `x` cancel in a remainder."""
-        for monomial, coefficient in self.terms.items():
+        # Outer quotients first, and in a fixed order, so that equal expressions get equal bounds.
+        quotients = {str(m[0]): m for m in self.terms if len(m) == 1 and isinstance(m[0], Quotient)}
+        for text in sorted(quotients, key=lambda text: (-len(text), text)):
+            coefficient = self.terms[monomial := quotients[text]]
             match monomial:
                 case (Quotient(dividend, int(divisor)),) if coefficient % divisor == 0:
                     times = coefficient // divisor
@@ -218,7 +221,9 @@ def minimum(left: Dim, right: Dim) -> Dim:
     lo, hi = bounds(left - right)
     if hi <= 0:
         return left
-    return right if lo >= 0 else Expr({(Least(left, right),): 1})
+    if lo >= 0:
+        return right
+    return Expr({(Least(*sorted((left, right), key=_order)),): 1})
 
 
 def maximum(left: Dim, right: Dim) -> Dim:
@@ -270,7 +275,7 @@ def parse_dim(text: str, names: Mapping[str, Dim]) -> Dim:
 
     def read(node: ast.expr) -> Dim:
         match node:
-            case ast.Constant(int(value)):
+            case ast.Constant(int(value)) if not isinstance(value, bool):
                 return value
             case ast.Name(name) if name in names:
                 return names[name]
@@ -292,12 +297,17 @@ def _normal(terms: dict[Monomial, int], constant: int) -> Dim:
     return Expr(terms, constant) if terms else constant
 
 
+def _order(item: Atom | Dim) -> tuple[bool, str, Bounds]:
+    """Where an operand of a commutative operation goes. Bounds tell symbols of one name apart."""
+    return (False, str(item), item.bounds) if isinstance(item, Atom | Expr) else (True, "", (0, 0))
+
+
 def _operands(atom: Quotient | Least) -> tuple[Dim, Dim]:
     return (atom.dividend, atom.divisor) if isinstance(atom, Quotient) else (atom.left, atom.right)
 
 
 def _bracketed(dim: Dim) -> str:
-    return f"({dim})" if " " in str(dim) else str(dim)
+    return f"({text})" if " " in (text := str(dim)) else text
 
 
 def _split(expr: Expr, divisor: int) -> tuple[Dim, Dim]:
