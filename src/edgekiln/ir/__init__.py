@@ -3,6 +3,8 @@
 from edgekiln.ir.evaluate import evaluate, fold
 from edgekiln.ir.graph import Builder, Constant, Graph, Node, Value
 from edgekiln.ir.op import Op
+from edgekiln.ir.parser import parse
+from edgekiln.ir.printer import to_text
 from edgekiln.ir.types import (
     Index,
     InvalidGraph,
@@ -29,6 +31,8 @@ __all__ = [
     "Value",
     "evaluate",
     "fold",
+    "parse",
     "require",
+    "to_text",
     "verify",
 ]
