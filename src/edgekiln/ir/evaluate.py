@@ -60,11 +60,12 @@ def _settled(array: Array) -> Array:
 def _solve_symbols(parameters: Sequence[Value], arrays: Sequence[Array]) -> dict[Symbol, int]:
     sizes: dict[Symbol, int] = {}
     for value, array in zip(parameters, arrays, strict=True):
-        for dim, size in zip(value.shape, array.shape, strict=True):
+        for dim, size in zip(value.shape, array.shape, strict=False):
             if isinstance(dim, Expr) and len(dim.symbols) == 1:
                 (unknown,) = dim.symbols
                 if isinstance(step := slope(dim, unknown), int):
-                    sizes[unknown] = (size - dim.constant) // step
+                    # Simplification trusted the bounds, so a size outside them must not match.
+                    sizes[unknown] = min(max((size - dim.constant) // step, unknown.lo), unknown.hi)
     for value, array in zip(parameters, arrays, strict=True):
         shape = _specialize(value.shape, sizes)
         require(shape == array.shape, f"{value.name!r} is {value.type}, not {array.shape}")
@@ -90,14 +91,16 @@ def _specialize(item: Any, sizes: dict[Symbol, int]) -> Any:
 
 
 def _specialize_graph(graph: Graph, sizes: dict[Symbol, int]) -> Graph:
+    values: dict[Value, Value] = {}
+
+    def define(value: Value) -> Value:
+        # Inferring the type again would lose a declared quantisation.
+        type = replace(value.type, shape=_specialize(value.shape, sizes))
+        return values.setdefault(value, Value(type, value.name))
+
     builder = Builder()
-    values = {
-        value: builder.input(value.name, replace(value.type, shape=_specialize(value.shape, sizes)))
-        for value in graph.inputs
-    }
+    builder.inputs += map(define, graph.inputs)
     for node in graph.nodes:
-        results = builder.apply_many(
-            _specialize(node.op, sizes), *map(values.__getitem__, node.inputs)
-        )
-        values.update(zip(node.results, results, strict=True))
+        inputs = [values[value] for value in node.inputs]
+        builder.append(_specialize(node.op, sizes), inputs, map(define, node.results), node.origins)
     return builder.finish({name: values[value] for name, value in graph.outputs.items()})
