@@ -1,0 +1,35 @@
+"""One converter for each supported ONNX operator. Importing a module here registers its own.
+
+A converter reads its attributes before its inputs. Downstream of a refused node it is stopped at
+the first input that is unknown, and by then it has had the chance to refuse what it can.
+"""
+
+from edgekiln.frontends.onnx.converters import (
+    activations,
+    arithmetic,
+    constants,
+    indexing,
+    normalization,
+    products,
+    reductions,
+    resize,
+    shapes,
+    sliding,
+)
+from edgekiln.frontends.onnx.converters.registry import CONVERTERS, Converter, supported_ops
+
+__all__ = [
+    "CONVERTERS",
+    "Converter",
+    "activations",
+    "arithmetic",
+    "constants",
+    "indexing",
+    "normalization",
+    "products",
+    "reductions",
+    "resize",
+    "shapes",
+    "sliding",
+    "supported_ops",
+]

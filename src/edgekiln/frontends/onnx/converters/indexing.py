@@ -1,0 +1,119 @@
+"""Ops that pick parts of a tensor, or add to its edges."""
+
+from typing import Any
+
+import numpy as np
+
+from edgekiln import ops
+from edgekiln.dtypes import Array, DType
+from edgekiln.frontends.dimensions import is_equal, is_less
+from edgekiln.frontends.onnx.converters.registry import converts
+from edgekiln.frontends.onnx.node import Node, needed, resolve_axes, resolve_axis
+from edgekiln.frontends.refusal import fixed
+from edgekiln.frontends.tensor import Tensor, apply_many
+from edgekiln.ir import InvalidGraph, require
+from edgekiln.symbolic import Dim, ceil_div, maximum, minimum
+
+
+def _from_start(position: Dim, extent: Dim) -> Dim:
+    """A negative position counts from the end."""
+    return position + extent if is_less(position, 0) else position
+
+
+@converts("Slice")
+def strided_slice(node: Node) -> Tensor:
+    starts = needed(node.moved_dims("starts", 1, since=10), "starts")
+    ends = needed(node.moved_dims("ends", 2, since=10), "ends")
+    axes = node.moved_integers("axes", 3, since=10) or range(len(starts))
+    steps = node.moved_integers("steps", 4, since=10) or [1] * len(starts)
+    require(len(starts) == len(ends) == len(axes) == len(steps), "its lists differ in length")
+    require(all(steps), "a step is 0")
+    x = node.input()
+    for axis, start, end, step in zip(resolve_axes(axes, x.rank), starts, ends, steps, strict=True):
+        x = x.slice(axis, *_clamped_span(start, end, step, x.shape[axis]), step)
+    return x
+
+
+def _clamped_span(start: Dim, end: Dim, step: int, extent: Dim) -> tuple[Dim, Dim]:
+    """The first position of a slice, and how many it has."""
+    last = extent if step > 0 else extent - 1
+    start = minimum(maximum(_from_start(start, extent), 0), last)
+    end = minimum(maximum(_from_start(end, extent), 0 if step > 0 else -1), last)
+    return start, maximum(0, ceil_div(end - start if step > 0 else start - end, abs(step)))
+
+
+@converts("Split")
+def split(node: Node) -> list[Tensor]:
+    axis, count = node.integer("axis", 0), len(node.outputs)
+    require(node.integer("num_outputs", count) == count, f"num_outputs is not {count}")
+    sizes, x = node.moved_dims("split", 1, since=13), node.input()
+    axis = resolve_axis(axis, x.rank)
+    if not sizes:
+        # Since opset 18 the last piece may be smaller. Before, the op finds any remainder.
+        extent = x.shape[axis]
+        sizes = [ceil_div(extent, count)] * count
+        if node.opset >= 18:
+            sizes[-1] = extent - sum(sizes[:-1])
+    require(len(sizes) == count, f"it has {len(sizes)} sizes for {count} outputs")
+    return apply_many(ops.Split(axis, tuple(sizes)), x)
+
+
+@converts("Gather")
+def gather(node: Node) -> Tensor:
+    axis, indices = node.integer("axis", 0), node.known(1, "indices")
+    require(node.input(1).dtype in (DType.i32, DType.i64), "its indices must be integers")
+    x = node.input()
+    axis = resolve_axis(axis, x.rank)
+    taken = x.take(axis, _positions(indices.reshape(-1), x.shape[axis]))
+    return taken.reshape(*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+
+
+def _positions(indices: Array, extent: Dim) -> Array:
+    positions = [_from_start(index, extent) for index in indices.tolist()]
+    for index, position in zip(indices, positions, strict=True):
+        if is_less(position, 0) or not is_less(position, extent):
+            raise InvalidGraph(f"index {index} is outside an axis of size {extent}")
+    return np.array(positions, object)
+
+
+@converts("Pad")
+def pad(node: Node) -> Tensor:
+    mode = node.choice("mode", ["constant", "reflect", "edge", "wrap"])
+    pads = needed(node.moved_integers("pads", 1, since=11), "pads")
+    listed = node.moved_integers("axes", 3, since=11)
+    value = _pad_value(node, mode)
+    x = node.input()
+    axes = range(x.rank) if listed is None else resolve_axes(listed, x.rank)
+    require(len(pads) == 2 * len(axes), f"{len(pads)} pads do not fit {len(axes)} axes")
+    before, after = [0] * x.rank, [0] * x.rank
+    for axis, first, last in zip(axes, pads, pads[len(axes) :], strict=False):
+        x = x.slice(axis, max(-first, 0), x.shape[axis] + min(first, 0) + min(last, 0))
+        before[axis], after[axis] = max(first, 0), max(last, 0)
+    if mode == "constant":
+        return x.pad(before, after, value)
+    for axis, widths in enumerate(zip(before, after, strict=True)):
+        if any(widths):
+            x = _extend(x, axis, widths, mode)
+    return x
+
+
+def _pad_value(node: Node, mode: str) -> float:
+    if mode != "constant":
+        node.ignore("value")
+        node.ignore_input(2)
+    elif node.opset < 11:
+        return node.real("value", 0.0)
+    elif node.has_input(2):
+        value = node.numbers(2, "fill value")
+        fits = value.size == 1 and DType.of(value) == node.input().dtype
+        require(fits, "its fill value must be a scalar of the data's type")
+        number: float = value.item()
+        return number
+    return 0.0
+
+
+def _extend(x: Tensor, axis: int, widths: tuple[int, int], mode: Any) -> Tensor:
+    """Pad with the tensor's own elements. NumPy's modes have ONNX's names and meanings."""
+    require(not is_equal(x.shape[axis], 0), f"cannot {mode}-pad an empty axis")
+    positions = np.arange(fixed(x.shape[axis], f"an axis padded in {mode} mode"))
+    return x.take(axis, np.pad(positions, widths, mode))

@@ -1,0 +1,104 @@
+"""Normalisation layers."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from onnx import TensorProto
+
+from edgekiln.frontends.onnx.converters.registry import converts
+from edgekiln.frontends.onnx.node import Node, resolve_axis
+from edgekiln.frontends.refusal import refuse_if
+from edgekiln.frontends.tensor import Tensor
+from edgekiln.ir import Shape, require
+from edgekiln.symbolic import upper
+
+
+def _channels_first(node: Node) -> Tensor:
+    x = node.input()
+    require(x.dtype.is_float and x.rank >= 2, f"expected floats with channels, not {x.type}")
+    return x
+
+
+def _parameter(node: Node, position: int, x: Tensor, shape: Shape) -> Tensor:
+    """An input of the given shape, lined up with `x` from its channel axis."""
+    parameter = node.input(position)
+    require(parameter.shape == shape, f"input {position} is {parameter.type}, not {list(shape)}")
+    return parameter.cast(x.dtype).along(1, x.rank)
+
+
+def _per_channel_affine(node: Node, x: Tensor) -> Tensor:
+    return x * _parameter(node, 1, x, x.shape[1:2]) + _parameter(node, 2, x, x.shape[1:2])
+
+
+def _require_single_precision(node: Node) -> None:
+    is_single = node.integer("stash_type", TensorProto.FLOAT) == TensorProto.FLOAT
+    refuse_if(not is_single, "only a stash_type of float32 is supported")
+
+
+def _standardize(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
+    """`x` with mean 0 and variance 1, then the mean and the inverse deviation that it had."""
+    mean = x.mean(axes)
+    centred = x - mean  # The one-pass formula would cancel when the mean is large.
+    inverse = 1 / ((centred * centred).mean(axes) + epsilon).map("sqrt")
+    return centred * inverse, mean, inverse
+
+
+@converts("BatchNormalization")
+def batch_normalization(node: Node) -> Tensor:
+    # Before there was an attribute, asking for the running statistics meant training.
+    refuse_if(node.flag("training_mode") or any(node.outputs[1:]), "training is not supported")
+    node.ignore("momentum")  # Only training uses it.
+    epsilon, per_channel = node.real("epsilon", 1e-5), node.flag("spatial", True)
+    x = _channels_first(node)
+    shape = x.shape[1:2] if per_channel else x.shape[1:]
+    gain, bias, mean, variance = (_parameter(node, i, x, shape) for i in range(1, 5))
+    scale = gain / (variance + epsilon).map("sqrt")
+    return x * scale + (bias - mean * scale)
+
+
+@converts("InstanceNormalization")
+def instance_normalization(node: Node) -> Tensor:
+    epsilon, x = node.real("epsilon", 1e-5), _channels_first(node)
+    y, _, _ = _standardize(x, range(2, x.rank), epsilon)
+    return _per_channel_affine(node, y)
+
+
+@converts("GroupNormalization")
+def group_normalization(node: Node) -> Tensor:
+    _require_single_precision(node)
+    epsilon, groups = node.real("epsilon", 1e-5), node.integer("num_groups")
+    require(groups >= 1, f"num_groups is {groups}")
+    x = _channels_first(node)
+    grouped = x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
+    y, _, _ = _standardize(grouped, range(2, grouped.rank), epsilon)
+    if node.opset < 21:  # There was one scale and one bias for each group.
+        return _per_channel_affine(node, y).reshape(*x.shape)
+    return _per_channel_affine(node, y.reshape(*x.shape))
+
+
+@converts("LayerNormalization")
+def layer_normalization(node: Node) -> list[Tensor]:
+    _require_single_precision(node)
+    axis, epsilon = node.integer("axis", -1), node.real("epsilon", 1e-5)
+    x, gain = node.inputs(2)
+    y, mean, inverse = _standardize(x, range(resolve_axis(axis, x.rank), x.rank), epsilon)
+    y *= gain
+    if bias := node.optional(2):
+        y += bias
+    require(y.shape == x.shape, f"the scale or the bias does not fit {x.type}")
+    return [y, mean, inverse]
+
+
+@converts("LRN")
+def local_response_normalization(node: Node) -> Tensor:
+    alpha, beta, bias = node.real("alpha", 1e-4), node.real("beta", 0.75), node.real("bias", 1.0)
+    size = node.integer("size")
+    require(size >= 1, f"the size is {size}")
+    x = _channels_first(node)
+    channels = x.shape[1]
+    # Neighbours further off than the last channel would all be padding.
+    below, above = (min(reach, upper(channels)) for reach in ((size - 1) // 2, size // 2))
+    others = [0] * (x.rank - 2)
+    squares = (x * x).pad([0, below, *others], [0, above, *others])
+    shifted = (squares.slice(1, start, channels) for start in range(below + 1 + above))
+    return x * (reduce(Tensor.__add__, shifted) * (alpha / size) + bias).map("pow", -beta)

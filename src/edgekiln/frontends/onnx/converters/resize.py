@@ -1,0 +1,165 @@
+"""Resize, and Upsample, which it replaced."""
+
+import math
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from edgekiln import ops
+from edgekiln.frontends import resizing
+from edgekiln.frontends.onnx.converters.registry import converts
+from edgekiln.frontends.onnx.node import Node, resolve_axes
+from edgekiln.frontends.refusal import Unsupported, fixed, refuse_if
+from edgekiln.frontends.resizing import ROUNDINGS, Grid
+from edgekiln.frontends.tensor import Tensor
+from edgekiln.ir import require
+from edgekiln.symbolic import Dim, lower
+
+_HALF = Fraction(1, 2)
+_COORDINATES = [
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
+]
+
+
+class _Stretch(NamedTuple):
+    """What happens to one axis. The scale need not be `size / extent`, since sizes are rounded."""
+
+    extent: Dim
+    size: Dim
+    scale: Fraction
+
+
+@converts("Upsample", "Resize")
+def resize(node: Node) -> Tensor:
+    if node.op_type == "Upsample" or node.opset < 11:
+        return _early_resize(node)
+    mode = node.choice("mode", ["nearest", "linear", "cubic"])
+    coordinates = node.choice("coordinate_transformation_mode", _COORDINATES)
+    rounding = ROUNDINGS[node.choice("nearest_mode", ROUNDINGS)]
+    cubic = resizing.cubic(node.real("cubic_coeff_a", -0.75))
+    exclude_outside = node.flag("exclude_outside")
+    refuse_if(node.flag("antialias"), "antialias is not supported")
+    refuse_if(coordinates == "tf_crop_and_resize", "tf_crop_and_resize is not supported")
+    node.ignore("extrapolation_value")  # Only tf_crop_and_resize uses it, or the region.
+    node.ignore_input(1)
+
+    x, stretches = _spread_single_cells(node.input(), _requested(node))
+    grids = {axis: _grid(stretch, coordinates) for axis, stretch in stretches.items()}
+    if mode == "nearest":
+        return resizing.nearest(x, grids, dict.fromkeys(grids, rounding))
+    filter = cubic if mode == "cubic" else resizing.LINEAR
+    return resizing.interpolate(x, grids, filter, exclude_outside=exclude_outside)
+
+
+def _early_resize(node: Node) -> Tensor:
+    """Before opset 11 the rules went unwritten. These are the ones that runtimes settled on."""
+    mode = node.choice("mode", ["nearest", "linear", "bilinear"])
+    scales = node.reals("scales") if node.opset < 9 else _scales(node, 1)
+    x = node.input()
+    x, stretches = _spread_single_cells(x, _by_scales(x, range(x.rank), scales))
+    grids = {axis: _grid(stretch, "asymmetric") for axis, stretch in stretches.items()}
+    if mode != "nearest":
+        return resizing.interpolate(x, grids, resizing.LINEAR)
+    roundings = {a: ROUNDINGS["ceil" if s.scale < 1 else "floor"] for a, s in stretches.items()}
+    return resizing.nearest(x, grids, roundings)
+
+
+def _scales(node: Node, position: int) -> list[float]:
+    scales = node.numbers(position, "scales")
+    require(scales.dtype == np.float32, f"its scales must be float32, not {scales.dtype}")
+    return list(scales.reshape(-1).tolist())
+
+
+def _requested(node: Node) -> dict[int, _Stretch]:
+    policy = node.choice("keep_aspect_ratio_policy", ["stretch", "not_larger", "not_smaller"])
+    scales = _scales(node, 2) if node.has_input(2) else []
+    sizes = node.dims(3, "sizes") if node.has_input(3) else []
+    require(bool(scales) != bool(sizes), "it needs either scales or sizes")
+    x = node.input()
+    axes = resolve_axes(node.integers("axes", ()) or range(x.rank), x.rank)
+    if scales:  # The policy applies to sizes only.
+        return _by_scales(x, axes, scales)
+    require(len(sizes) == len(axes), f"{len(sizes)} sizes do not fit {len(axes)} axes")
+    stretches = {a: _to_size(x.shape[a], size) for a, size in zip(axes, sizes, strict=True)}
+    return stretches if policy == "stretch" else _keeping_aspect(stretches, policy)
+
+
+def _by_scales(x: Tensor, axes: Sequence[int], scales: Sequence[float]) -> dict[int, _Stretch]:
+    require(len(scales) == len(axes), f"{len(scales)} scales do not fit {len(axes)} axes")
+    require(all(0 < scale < math.inf for scale in scales), f"scales {scales} must be positive")
+    return {axis: _by_scale(x.shape[axis], scale) for axis, scale in zip(axes, scales, strict=True)}
+
+
+def _by_scale(extent: Dim, scale: float) -> _Stretch:
+    if scale.is_integer():
+        return _Stretch(extent, extent * int(scale), Fraction(scale))
+    # In single precision, as exporters expect: 10 × 0.7 is 7, though the float is under 0.7.
+    with np.errstate(over="ignore"):
+        size = np.float32(fixed(extent, "an axis scaled by a fraction")) * np.float32(scale)
+    simple = Fraction(scale).limit_denominator(1024)
+    is_meant = np.float32(float(simple)) == np.float32(scale)
+    return _Stretch(extent, math.floor(size), simple if is_meant else Fraction(scale))
+
+
+def _to_size(extent: Dim, size: Dim) -> _Stretch:
+    if size == extent:
+        return _Stretch(extent, size, Fraction(1))
+    require(lower(size) >= 1 and extent != 0, f"cannot resize an axis from {extent} to {size}")
+    if isinstance(extent, int) and isinstance(size, int):
+        return _Stretch(extent, size, Fraction(size, extent))
+    if extent == 1:  # Any scale but 1 gives the same: copies of the one cell.
+        return _Stretch(extent, size, Fraction(2))
+    if isinstance(factor := size // extent, int) and factor * extent == size:
+        return _Stretch(extent, size, Fraction(factor))
+    raise Unsupported(f"resizing from {extent} to {size} is not by a fixed whole factor")
+
+
+def _keeping_aspect(stretches: Mapping[int, _Stretch], policy: str) -> dict[int, _Stretch]:
+    what = "an axis that keeps its aspect ratio"
+    extents = {axis: fixed(stretch.extent, what) for axis, stretch in stretches.items()}
+    for stretch in stretches.values():
+        fixed(stretch.size, what)
+    scale = (min if policy == "not_larger" else max)(s.scale for s in stretches.values())
+    return {a: _Stretch(n, math.floor(n * scale + _HALF), scale) for a, n in extents.items()}
+
+
+def _spread_single_cells(
+    x: Tensor, stretches: Mapping[int, _Stretch]
+) -> tuple[Tensor, dict[int, _Stretch]]:
+    """Deal with the axes on which all modes agree, and return the stretches that remain."""
+    remaining = {}
+    for axis, stretch in stretches.items():
+        if stretch.extent == 1:
+            x = x.broadcast(ops.with_axis(x.shape, axis, stretch.size))
+        elif stretch.size == 0:
+            x = x.slice(axis, 0, 0)
+        elif stretch.scale != 1:
+            remaining[axis] = stretch
+    return x, remaining
+
+
+def _grid(stretch: _Stretch, coordinates: str) -> Grid:
+    extent, size, scale = stretch
+    step, zero = 1 / scale, Fraction(0)
+    match coordinates:
+        case "asymmetric":
+            return Grid(size, zero, step)
+        case "align_corners" | "pytorch_half_pixel" if size == 1:
+            return Grid(size, zero, step)
+        case "align_corners":
+            what = "an axis resized with align_corners"
+            return Grid(size, zero, Fraction(fixed(extent, what) - 1, fixed(size, what) - 1))
+        case "tf_half_pixel_for_nn":
+            return Grid(size, step / 2, step)
+        case "half_pixel_symmetric" if isinstance(extent, int) and isinstance(size, int):
+            uncovered = extent - size * step  # By rounding the size. Whole scales leave nothing.
+            return Grid(size, uncovered / 2 + step / 2 - _HALF, step)
+    return Grid(size, step / 2 - _HALF, step)

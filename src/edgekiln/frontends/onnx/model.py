@@ -1,0 +1,156 @@
+"""A loaded ONNX model: its interface now, and its graph once the inputs' shapes are chosen."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+
+from onnx import (
+    GraphProto,
+    ModelProto,
+    SparseTensorProto,
+    TensorProto,
+    TensorShapeProto,
+    ValueInfoProto,
+)
+
+from edgekiln.dtypes import DType
+from edgekiln.errors import InputError, ModelError, Refusal, UnsupportedError
+from edgekiln.frontends.onnx import storage
+from edgekiln.frontends.onnx.importer import DEFAULT_DOMAIN, Importer, Source, find_converter
+from edgekiln.frontends.onnx.parsing import parse
+from edgekiln.frontends.onnx.topology import live_nodes
+from edgekiln.frontends.refusal import Unsupported, refuse_if
+from edgekiln.ir import Graph, InvalidGraph, Shape, TensorType, require
+
+OPSETS = range(7, 30)
+"""The versions of the default domain whose meaning the converters know."""
+
+
+@dataclass(frozen=True)
+class DeclaredInput:
+    """An open dimension is its name, or None if it has none. A shape of unknown rank is None."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int | str | None, ...] | None
+
+
+@dataclass(frozen=True)
+class OnnxModel:
+    inputs: tuple[DeclaredInput, ...]
+    external_files: tuple[str, ...]
+    """The files that hold its tensors, relative to the model's folder."""
+    _source: Source = field(repr=False)
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return self._source.outputs
+
+    def to_graph(self, shapes: Mapping[str, Shape]) -> Graph:
+        """The model in core ops, for a shape of each input. Dimensions may be symbolic."""
+        if missing := [x.name for x in self.inputs if x.name not in shapes]:
+            raise InputError(f"no shape is given for the input {missing[0]!r}")
+        types = {x.name: TensorType(x.dtype, tuple(shapes[x.name])) for x in self.inputs}
+        importer = Importer(self._source, types)
+        importer.run()
+        return importer.graph()
+
+
+def load(data: bytes, folder: Path | None) -> OnnxModel:
+    """Read a model, whose external data, if it has any, lies in `folder`."""
+    proto = parse(data)
+    source = _source(proto, folder)
+    inputs, refusals = _inputs(proto.graph, source.initializers)
+    external = filter(storage.is_external, _stored_tensors(source))
+    files = {storage.locate(tensor, folder).location for tensor in external}
+    if refusals or not all(map(find_converter, source.nodes)):
+        _refuse(source, inputs, refusals)
+    return OnnxModel(tuple(inputs), tuple(sorted(files)), source)
+
+
+def _source(proto: ModelProto, folder: Path | None) -> Source:
+    graph = proto.graph
+    if not graph.output:
+        raise ModelError("the model has no outputs")
+    if not all(x.name and isinstance(x.name, str) for x in (*graph.input, *graph.output)):
+        raise ModelError("one of the model's inputs or outputs has no readable name")
+    initializers: dict[str, TensorProto | SparseTensorProto] = {
+        **{tensor.name: tensor for tensor in graph.initializer},
+        **{tensor.values.name: tensor for tensor in graph.sparse_initializer},
+    }
+    if len(initializers) < len(graph.initializer) + len(graph.sparse_initializer):
+        raise ModelError("two of the model's initializers have the same name")
+    nodes = live_nodes(graph, {*initializers, *(x.name for x in graph.input)})
+    outputs = tuple(dict.fromkeys(output.name for output in graph.output))
+    return Source(_opset(proto), nodes, initializers, outputs, folder)
+
+
+def _opset(proto: ModelProto) -> int:
+    versions = [entry.version for entry in proto.opset_import if entry.domain in DEFAULT_DOMAIN]
+    if not any(node.domain in DEFAULT_DOMAIN for node in proto.graph.node):
+        return OPSETS[-1]
+    if not versions:
+        raise ModelError("the model does not say which ONNX opset it uses")
+    if versions[-1] not in OPSETS:
+        raise ModelError(
+            f"the model uses ONNX opset {versions[-1]}, but only {OPSETS[0]} to {OPSETS[-1]} are "
+            "supported; onnx.version_converter may be able to convert it"
+        )
+    return int(versions[-1])
+
+
+def _inputs(
+    graph: GraphProto, initializers: Collection[str]
+) -> tuple[list[DeclaredInput], list[Refusal]]:
+    inputs: dict[str, DeclaredInput] = {}
+    refusals: list[Refusal] = []
+    for info in graph.input:
+        try:
+            require(info.name not in inputs, "it is declared twice")
+            if info.name not in initializers:
+                inputs[info.name] = _declared(info)
+        except Unsupported as reason:
+            refusals.append(Refusal(info.name, "input", str(reason)))
+        except InvalidGraph as fault:
+            raise ModelError(f"input {info.name!r}: {fault}") from None
+    return list(inputs.values()), refusals
+
+
+def _declared(info: ValueInfoProto) -> DeclaredInput:
+    kind = info.type.WhichOneof("value")
+    require(kind, "it has no type")
+    refuse_if(kind != "tensor_type", f"only tensors are supported, and this is of {kind}")
+    type = info.type.tensor_type
+    shape = tuple(map(_declared_dim, type.shape.dim)) if type.HasField("shape") else None
+    return DeclaredInput(info.name, storage.element_type(type.elem_type), shape)
+
+
+def _declared_dim(dim: TensorShapeProto.Dimension) -> int | str | None:
+    if dim.HasField("dim_value"):
+        return dim.dim_value if dim.dim_value >= 0 else None
+    # These stand for "any size", so two of them need not be equal.
+    return None if dim.dim_param in ("", "?", "-1", "None") else str(dim.dim_param)
+
+
+def _stored_tensors(source: Source) -> Iterator[TensorProto]:
+    """Those that some output depends on."""
+    used = [*source.outputs, *(name for node in source.nodes for name in node.input)]
+    stored = [source.initializers[name] for name in used if name in source.initializers]
+    for node in source.nodes:
+        stored += (a.t for a in node.attribute if a.type == a.TENSOR)
+        stored += (a.sparse_tensor for a in node.attribute if a.type == a.SPARSE_TENSOR)
+    for tensor in stored:
+        yield from [tensor] if isinstance(tensor, TensorProto) else [tensor.values, tensor.indices]
+
+
+def _refuse(source: Source, inputs: Sequence[DeclaredInput], found: Sequence[Refusal]) -> NoReturn:
+    """List what is `found`, and whatever else the shapes that are already fixed can reveal."""
+    types = {
+        x.name: TensorType(x.dtype, shape)
+        for x in inputs
+        if (shape := tuple(dim for dim in x.shape or () if isinstance(dim, int))) == x.shape
+    }
+    importer = Importer(source, types)
+    importer.run()
+    raise UnsupportedError([*found, *importer.refusals])

@@ -1,0 +1,19 @@
+"""How a front end gives up on one node, so that it can go on to check the others."""
+
+from edgekiln.symbolic import Dim
+
+
+class Unsupported(Exception):
+    """The node is valid, but cannot be compiled. The importer knows which node it is."""
+
+
+def refuse_if(condition: object, reason: str) -> None:
+    if condition:
+        raise Unsupported(reason)
+
+
+def fixed(dim: Dim, what: str) -> int:
+    """`dim` as a plain integer, where a symbolic one will not do."""
+    if not isinstance(dim, int):
+        raise Unsupported(f"{what} must be fixed, but is {dim}")
+    return dim

@@ -1,0 +1,243 @@
+"""Building graphs by writing formulas, as in `x * (x * alpha + beta).clip(0, 1)`.
+
+Operands broadcast as in NumPy. Whatever is constant is folded at once, so that shape arithmetic is
+known by the time a node needs it, and a step that would change nothing adds no node.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from edgekiln import ops
+from edgekiln.dtypes import Array, DType
+from edgekiln.frontends import dimensions
+from edgekiln.frontends.refusal import Unsupported, refuse_if
+from edgekiln.ir import Builder, InvalidGraph, Op, Shape, TensorType, Value, fold
+from edgekiln.symbolic import Dim, product
+
+Operand: TypeAlias = "Tensor | float"
+
+CONSTANT_ONLY = (DType.f16, DType.f64)
+"""Element types that may be folded, but never reach compiled code."""
+
+_COMMUTATIVE = {"add", "mul", "max", "min", "and", "or", "equal"}
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A value, and the builder to which operations on it add nodes."""
+
+    builder: Builder
+    value: Value
+    dtype: DType
+    """The IR keeps symbolic dimensions as i64 whatever a model casts them to. This remembers."""
+
+    @property
+    def type(self) -> TensorType:
+        return replace(self.value.type, dtype=self.dtype) if self.is_symbolic else self.value.type
+
+    @property
+    def shape(self) -> Shape:
+        return self.value.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def data(self) -> Array | None:
+        """The elements, if they are known now."""
+        return self.value.constant
+
+    @property
+    def is_symbolic(self) -> bool:
+        """Whether the elements, as opposed to the shape, include symbolic dimensions."""
+        return (data := self.data) is not None and data.dtype == object
+
+    def constant(self, data: Array) -> Tensor:
+        """A constant in the same graph."""
+        return constant(self.builder, data)
+
+    def scalar(self, number: float) -> Tensor:
+        """A constant of the same element type."""
+        with np.errstate(over="ignore"):
+            return self.constant(np.array(number, self.dtype.numpy))
+
+    def full(self, shape: Shape, number: float) -> Tensor:
+        return self.scalar(number).broadcast(shape)
+
+    # Arithmetic
+
+    def map(self, function: str, *others: Operand) -> Tensor:
+        operands = aligned([self, *map(self._operand, others)])
+        if function in _COMMUTATIVE:  # Passes look for constants on the right.
+            operands.sort(key=lambda operand: operand.data is not None)
+        return apply(ops.Map(function), *operands)
+
+    def __add__(self, other: Operand) -> Tensor:
+        return self.map("add", other)
+
+    def __sub__(self, other: Operand) -> Tensor:
+        return self.map("sub", other)
+
+    def __mul__(self, other: Operand) -> Tensor:
+        return self.map("mul", other)
+
+    def __truediv__(self, other: Operand) -> Tensor:
+        return self.map("div", other)
+
+    def __rtruediv__(self, number: float) -> Tensor:
+        return self.scalar(number) / self
+
+    def __neg__(self) -> Tensor:
+        return self.map("neg")
+
+    def __abs__(self) -> Tensor:
+        return self.map("abs")
+
+    def __invert__(self) -> Tensor:
+        return self.map("not")
+
+    def __lt__(self, other: Operand) -> Tensor:
+        return self.map("less", other)
+
+    def __gt__(self, other: Operand) -> Tensor:
+        return self._operand(other) < self
+
+    def clip(self, least: Operand, most: Operand) -> Tensor:
+        return self.map("max", least).map("min", most)
+
+    def select(self, yes: Tensor, no: Operand) -> Tensor:
+        """`yes` where this is true, and `no` elsewhere."""
+        return apply(ops.Select(), *aligned([self, yes, yes._operand(no)]))
+
+    def cast(self, dtype: DType) -> Tensor:
+        return self if dtype == self.dtype else apply(ops.Cast(dtype), self)
+
+    def _operand(self, other: Operand) -> Tensor:
+        return other if isinstance(other, Tensor) else self.scalar(other)
+
+    # Reductions, whose axes stay with size 1
+
+    def reduce(self, kind: str, axes: Iterable[int]) -> Tensor:
+        ordered = tuple(sorted(axes))
+        return apply(ops.Reduce(kind, ordered), self) if ordered else self
+
+    def mean(self, axes: Sequence[int]) -> Tensor:
+        if not axes:
+            return self
+        total, count = self.reduce("sum", axes), product(self.shape[axis] for axis in axes)
+        if not isinstance(count, int):
+            return total / self._count(axes)
+        return total * (1 / count) if self.dtype.is_float and count else total / count
+
+    def _count(self, axes: Sequence[int]) -> Tensor:
+        """The number of elements along `axes`, found at run time by summing ones along each."""
+        count = self.scalar(1)
+        for dim in (self.shape[axis] for axis in axes):
+            count *= dim if isinstance(dim, int) else self.full((dim,), 1).reduce("sum", [0])
+        return count
+
+    # Movement
+
+    def reshape(self, *shape: Dim) -> Tensor:
+        return self if shape == self.shape else apply(ops.Reshape(shape), self)
+
+    def with_rank(self, rank: int) -> Tensor:
+        """With leading axes of size 1 added, up to `rank`."""
+        return self.reshape(*[1] * (rank - self.rank), *self.shape)
+
+    def along(self, axis: int, rank: int) -> Tensor:
+        """With axes of size 1 added on both sides, so that the first axis becomes `axis`."""
+        return self.reshape(*[1] * axis, *self.shape, *[1] * (rank - axis - self.rank))
+
+    def squeeze(self, axes: Sequence[int]) -> Tensor:
+        return self.reshape(*(dim for axis, dim in enumerate(self.shape) if axis not in axes))
+
+    def transpose(self, *order: int) -> Tensor:
+        return self if order == tuple(range(self.rank)) else apply(ops.Transpose(order), self)
+
+    def broadcast(self, shape: Shape) -> Tensor:
+        x = self.with_rank(len(shape))
+        return x if shape == x.shape else apply(ops.Broadcast(shape), x)
+
+    def slice(self, axis: int, start: Dim, count: Dim, step: int = 1) -> Tensor:
+        op = ops.Slice(axis, start if count != 0 else 0, count, step if count not in (0, 1) else 1)
+        return self if op == ops.Slice(axis, 0, self.shape[axis]) else apply(op, self)
+
+    def take(self, axis: int, positions: Array) -> Tensor:
+        """The slices at `positions`, a vector whose elements the caller knows to be inside."""
+        steps = np.diff(positions)
+        step = steps[:1].item() if len(steps) else 1
+        if isinstance(step, int) and step != 0 and (steps == step).all():
+            start = positions[:1].item() if len(positions) else 0
+            return self.slice(axis, start, len(positions), step)
+        table = self.constant(positions).cast(DType.i32)
+        return apply(ops.Gather(axis), self, table)
+
+    def pad(self, before: Sequence[int], after: Sequence[int], value: float = 0.0) -> Tensor:
+        op = ops.Pad(tuple(before), tuple(after), value)
+        return apply(op, self) if any(op.before + op.after) else self
+
+
+def constant(builder: Builder, data: Array, dtype: DType | None = None) -> Tensor:
+    """A known tensor. An array of `Dim` objects stands for elements of `dtype`, or else i64."""
+    dtype = dtype or DType.of(data)
+    if data.dtype == object:
+        data = dimensions.settle(data, dtype)
+    return Tensor(builder, builder.constant(data), dtype)
+
+
+def aligned(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """The same tensors, all with the highest rank among them."""
+    rank = max(tensor.rank for tensor in tensors)
+    return [tensor.with_rank(rank) for tensor in tensors]
+
+
+def concat(tensors: Sequence[Tensor], axis: int) -> Tensor:
+    return tensors[0] if len(tensors) == 1 else apply(ops.Concat(axis), *tensors)
+
+
+def apply(op: Op, *operands: Tensor) -> Tensor:
+    (result,) = apply_many(op, *operands)
+    return result
+
+
+def apply_many(op: Op, *operands: Tensor) -> list[Tensor]:
+    try:
+        if any(operand.is_symbolic for operand in operands):
+            return _apply_to_dimensions(op, operands)
+        return _apply_to_values(op, operands)
+    except InvalidGraph as fault:
+        if all(operand.type.is_static for operand in operands):
+            raise
+        # The model may well be sound at the sizes that its author had in mind.
+        raise Unsupported(f"not valid for every input size: {fault}") from None
+
+
+def _apply_to_values(op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
+    builder, values = operands[0].builder, [operand.value for operand in operands]
+    results = fold(builder, op, values)
+    if results is None:
+        results = builder.apply_many(op, *values)
+        for value in (*values, *results):
+            if value.dtype in CONSTANT_ONLY:
+                raise Unsupported(f"{value.dtype.value} is supported only in constants")
+    return [Tensor(builder, result, result.dtype) for result in results]
+
+
+def _apply_to_dimensions(op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
+    inferred = op.infer(*(operand.type for operand in operands))
+    types = inferred if isinstance(inferred, tuple) else (inferred,)
+    arrays = [operand.data for operand in operands if operand.data is not None]
+    refuse_if(
+        len(arrays) < len(operands) or not all(type.is_static for type in types),
+        "a dimension that varies can shape tensors, but cannot be data at run time",
+    )
+    dtype = types[0].dtype
+    results = dimensions.compute(op, arrays, dtype)
+    return [constant(operands[0].builder, result, dtype) for result in results]
