@@ -1,6 +1,6 @@
 """Resizing, as tables of the positions that each result reads.
 
-Coordinates are exact fractions, so that a tie falls the way its rounding rule says.
+Coordinates are worked out as exact fractions, so that a tie falls the way its rounding rule says.
 """
 
 from collections.abc import Callable, Mapping
@@ -17,14 +17,13 @@ from edgekiln.frontends.refusal import fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor, apply
 from edgekiln.symbolic import Dim
 
-Rounding: TypeAlias = Callable[[Array, int], Array]
-"""Takes numerators and their denominator to whole numbers."""
+Rounding: TypeAlias = Callable[[Array], Array]
 
 ROUNDINGS: dict[str, Rounding] = {
-    "round_prefer_floor": lambda n, d: -((d - 2 * n) // (2 * d)),
-    "round_prefer_ceil": lambda n, d: (2 * n + d) // (2 * d),
-    "floor": lambda n, d: n // d,
-    "ceil": lambda n, d: -(-n // d),
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
 }
 
 
@@ -36,12 +35,18 @@ class Grid:
     start: Fraction
     step: Fraction
 
-    def coordinates(self, count: int) -> tuple[Array, int]:
-        """The numerators of the first `count` coordinates, and their common denominator."""
+    def coordinates(self, count: int) -> Array:
+        """The first `count` coordinates, each rounded once only."""
         denominator = lcm(self.start.denominator, self.step.denominator)
         start, step = int(self.start * denominator), int(self.step * denominator)
-        refuse_if(abs(start) + abs(step) * count + denominator >= 2**61, "the scale is too extreme")
-        return start + step * np.arange(count, dtype=np.int64), denominator
+        return (start + step * np.arange(count, dtype=np.float64)) / denominator
+
+    def nearest(self, count: int, rounding: Rounding) -> Array:
+        """The inputs nearest to the first `count` samples. They may lie beyond an edge."""
+        # Models hold scales in single precision, so closer than that is a tie: with the float
+        # nearest to 1/3, sample 1 lies at 2.9999999, and its author meant 3.
+        from_edge = (self.coordinates(count) + 0.5).astype(np.float32)
+        return rounding(from_edge.astype(np.float64) - 0.5).astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,7 @@ def interpolate(
 
 def _nearest_positions(grid: Grid, extent: Dim, rounding: Rounding) -> Array:
     last = fixed(extent, "an axis that is not simply repeated") - 1
-    return rounding(*grid.coordinates(fixed(grid.size, "the new size"))).clip(0, last)
+    return grid.nearest(fixed(grid.size, "the new size"), rounding).clip(0, last)
 
 
 def _repetition(grid: Grid, extent: Dim, rounding: Rounding) -> int | None:
@@ -106,15 +111,14 @@ def _repetition(grid: Grid, extent: Dim, rounding: Rounding) -> int | None:
         return factor if (positions == np.arange(len(positions)) // factor).all() else None
     # With this step the pattern has period `factor`, so its first period speaks for all.
     is_periodic = grid.step * factor == 1
-    return factor if is_periodic and not rounding(*grid.coordinates(factor)).any() else None
+    return factor if is_periodic and not grid.nearest(factor, rounding).any() else None
 
 
 def _taps(grid: Grid, extent: Dim, filter: Filter, exclude_outside: bool) -> tuple[Array, Array]:
     last = fixed(extent, "an interpolated axis") - 1
-    numerators, denominator = grid.coordinates(fixed(grid.size, "the new size"))
-    whole, part = np.divmod(numerators[:, None], denominator)
-    offsets = np.arange(1 - filter.radius, 1 + filter.radius)
-    positions, weights = whole + offsets, filter.weight(np.abs(offsets - part / denominator))
+    coordinates = grid.coordinates(fixed(grid.size, "the new size"))[:, None]
+    positions = np.floor(coordinates) + np.arange(1 - filter.radius, 1 + filter.radius)
+    weights = filter.weight(np.abs(positions - coordinates))
     inside = positions.clip(0, last)
     if exclude_outside:
         weights = np.where(positions == inside, weights, 0)

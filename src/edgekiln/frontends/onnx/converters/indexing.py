@@ -1,5 +1,6 @@
 """Ops that pick parts of a tensor, or add to its edges."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -87,13 +88,21 @@ def pad(node: Node) -> Tensor:
     require(len(pads) == 2 * len(axes), f"{len(pads)} pads do not fit {len(axes)} axes")
     before, after = [0] * x.rank, [0] * x.rank
     for axis, first, last in zip(axes, pads, pads[len(axes) :], strict=False):
-        x = x.slice(axis, max(-first, 0), x.shape[axis] + min(first, 0) + min(last, 0))
-        before[axis], after[axis] = max(first, 0), max(last, 0)
-    if mode == "constant":
-        return x.pad(before, after, value)
-    for axis, widths in enumerate(zip(before, after, strict=True)):
+        before[axis], after[axis] = first, last
+    added = [max(width, 0) for width in before], [max(width, 0) for width in after]
+    if mode == "constant":  # A crop may eat into the padding at the other end.
+        return _crop(x.pad(*added, value), before, after)
+    x = _crop(x, before, after)
+    for axis, widths in enumerate(zip(*added, strict=True)):
         if any(widths):
             x = _extend(x, axis, widths, mode)
+    return x
+
+
+def _crop(x: Tensor, before: Sequence[int], after: Sequence[int]) -> Tensor:
+    """Apply the pads that are negative."""
+    for axis, (first, last) in enumerate(zip(before, after, strict=True)):
+        x = x.slice(axis, max(-first, 0), x.shape[axis] + min(first, 0) + min(last, 0))
     return x
 
 

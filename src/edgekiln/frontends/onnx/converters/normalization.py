@@ -37,6 +37,7 @@ def _require_single_precision(node: Node) -> None:
 
 def _standardize(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     """`x` with mean 0 and variance 1, then the mean and the inverse deviation that it had."""
+    require(x.dtype.is_float, f"it takes floats, not {x.dtype.value}")
     mean = x.mean(axes)
     centred = x - mean  # The one-pass formula would cancel when the mean is large.
     inverse = 1 / ((centred * centred).mean(axes) + epsilon).map("sqrt")

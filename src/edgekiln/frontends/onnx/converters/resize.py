@@ -104,9 +104,7 @@ def _by_scale(extent: Dim, scale: float) -> _Stretch:
     # In single precision, as exporters expect: 10 × 0.7 is 7, though the float is under 0.7.
     with np.errstate(over="ignore"):
         size = np.float32(fixed(extent, "an axis scaled by a fraction")) * np.float32(scale)
-    simple = Fraction(scale).limit_denominator(1024)
-    is_meant = np.float32(float(simple)) == np.float32(scale)
-    return _Stretch(extent, math.floor(size), simple if is_meant else Fraction(scale))
+    return _Stretch(extent, math.floor(size), Fraction(scale))
 
 
 def _to_size(extent: Dim, size: Dim) -> _Stretch:

@@ -1,0 +1,130 @@
+"""Graphs whose inputs have symbolic dimensions serve every size, or are refused."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto
+
+from edgekiln.errors import UnsupportedError
+from edgekiln.symbolic import symbol
+from tests.frontends.onnx_models import (
+    assert_same,
+    evaluate,
+    floats,
+    import_graph,
+    ints,
+    model,
+    node,
+    random,
+    run_onnxruntime,
+    single,
+)
+
+DECLARED = ("n", 4, "h", "w")
+SHAPE = (symbol("n", 1, 8), 4, symbol("h", 5, 64), 2 * symbol("w", 3, 32))
+
+
+def check_sizes(proto):
+    graph = import_graph(proto, x=SHAPE)
+    for shape in (1, 4, 5, 6), (2, 4, 6, 8), (3, 4, 7, 10):
+        feeds = {"x": random(*shape)}
+        assert_same(evaluate(graph, feeds), run_onnxruntime(proto, feeds))
+
+
+def from_shape(*nodes, **constants):
+    """A model in which `s` is the input's shape, and `h` its height as a list of one."""
+    start = [node("Shape", "x", "s"), node("Shape", "x", "h", start=2, end=3)]
+    return model([*start, *nodes], {"x": DECLARED}, constants)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "constants", "attributes"),
+    [
+        ("Conv", [random(2, 4, 3, 3)], {"strides": [2, 2], "pads": [1, 0, 1, 2]}),
+        ("Conv", [random(2, 4, 3, 3)], {"strides": [1, 2], "auto_pad": "SAME_LOWER"}),
+        ("ConvTranspose", [random(4, 2, 3, 4)], {"strides": [2, 2], "pads": [1, 1, 0, 1]}),
+        ("MaxPool", [], {"kernel_shape": [3, 2], "strides": [2, 3], "ceil_mode": 1}),
+        ("AveragePool", [], {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}),
+        ("AveragePool", [], {"kernel_shape": [2, 3], "strides": [2, 2], "ceil_mode": 1}),
+        ("GlobalAveragePool", [], {}),
+        ("InstanceNormalization", [random(4), random(4)], {}),
+        ("Resize", [None, floats(1, 1, 2, 3)], {}),
+        ("Reshape", [ints(0, 2, -1)], {}),
+        ("Flatten", [], {}),
+        ("Slice", [ints(1, -1), ints(2**63 - 1, -(2**63)), ints(2, 3), ints(2, -1)], {}),
+        ("Gather", [np.int64(-1)], {"axis": 2}),
+        ("Gather", [ints(0, 4, 1)], {"axis": 2}),
+        ("Pad", [ints(0, 0, 1, -1, 0, 0, 2, 1)], {}),
+        ("Tile", [ints(1, 1, 2, 1)], {}),
+        ("DepthToSpace", [], {"blocksize": 2}),
+    ],
+)
+def test_op(op_type, constants, attributes):
+    check_sizes(single(op_type, DECLARED, *constants, **attributes))
+
+
+def test_shape_arithmetic_reaches_a_reshape():
+    proto = from_shape(
+        node("Gather", "s last", "w"),
+        node("Div", "w two", "half"),
+        node("Unsqueeze", "half zero", "halves"),
+        node("Mul", "h two", "doubled"),
+        node("Concat", "open doubled halves", "shape", axis=0),
+        node("Reshape", "x shape", "y"),
+        last=np.int64(-1),
+        two=np.int64(2),
+        zero=ints(0),
+        open=ints(-1),
+    )
+    check_sizes(proto)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float32])
+def test_dimensions_survive_other_element_types(dtype):
+    proto = from_shape(
+        node("CastLike", "s factors", "narrow"),
+        node("Mul", "narrow factors", "scaled"),
+        node("Cast", "scaled", "sizes", to=TensorProto.INT64),
+        node("Resize", "x _ _ sizes", "y"),
+        factors=np.array([1, 1, 2, 3], dtype),
+    )
+    check_sizes(proto)
+
+
+def test_a_pooled_map_is_resized_back():
+    pooled = node("GlobalMaxPool", "x", "pooled")
+    check_sizes(from_shape(pooled, node("Resize", "pooled _ _ s", "y", mode="linear")))
+
+
+def test_expand_as_pytorch_exports_it():
+    proto = from_shape(
+        node("Equal", "s open", "is_open"),
+        node("Where", "is_open one s", "shape"),
+        node("Expand", "bias shape", "y"),
+        open=ints(-1),
+        one=ints(1),
+        bias=random(4, 1, 1),
+    )
+    check_sizes(proto)
+
+
+@pytest.mark.parametrize(
+    "proto",
+    [
+        single("Conv", DECLARED, random(2, 4, 3, 3), strides=[2, 2], auto_pad="SAME_UPPER"),
+        single("Add", DECLARED, random(5, 1)),
+        single("Squeeze", DECLARED),
+        single("Reshape", DECLARED, ints(-1, 7)),
+        single("Gather", DECLARED, ints(5), axis=2),
+        single("Resize", DECLARED, None, floats(1, 1, 2, 2), mode="linear"),
+        single("Resize", DECLARED, None, floats(1, 1, 2, 2), nearest_mode="floor"),
+        single("Resize", DECLARED, None, floats(1, 1, 1.5, 1)),
+        from_shape(node("Equal", "h six", "y"), six=ints(6)),
+        from_shape(node("CastLike", "h x", "f"), node("Div", "x f", "y")),
+        from_shape(node("CastLike", "h x", "f"), node("Div", "f two", "y"), two=floats(2)),
+    ],
+    ids=lambda proto: proto.graph.node[-1].op_type,
+)
+def test_what_cannot_be_proved_is_refused(proto):
+    with pytest.raises(UnsupportedError) as caught:
+        import_graph(proto, x=SHAPE)
+    assert [refusal.op for refusal in caught.value.refusals] == [proto.graph.node[-1].op_type]
