@@ -1,0 +1,319 @@
+"""Writing loop IR as if it were Python.
+
+Arithmetic on a `Value` appends statements. Loops are generators, whose Python body runs once for
+each variant that is emitted, not once for each iteration:
+
+    for i, lanes in b.tiles(Span(0, 100), 16):      # a loop of 6 whole vectors, then one of 4 lanes
+        b.store(y, i, b.load(x, i, DType.f32, lanes) * 2)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+
+from edgekiln.dtypes import DType
+from edgekiln.loops import ir
+from edgekiln.loops.ir import POINTER, WORD, Type
+from edgekiln.loops.spans import Span
+from edgekiln.symbolic import Dim, Expr, Symbol, bounds, ceil_div, upper
+
+_PREDICATES = ("equal", "less", "less_equal")
+
+
+class Value:
+    """An operand that knows its builder. Python numbers mix with it in every lane."""
+
+    __slots__ = ("builder", "operand")
+
+    def __init__(self, builder: Builder, operand: ir.Operand) -> None:
+        self.builder = builder
+        self.operand = operand
+
+    @property
+    def type(self) -> Type:
+        return self.operand.type
+
+    @property
+    def dtype(self) -> DType:
+        assert self.type.dtype is not None, "a pointer has no element type"
+        return self.type.dtype
+
+    @property
+    def lanes(self) -> int:
+        return self.type.lanes
+
+    def like(self, other: Value | float) -> Value:
+        return other if isinstance(other, Value) else self.builder.literal(other, *self.type)
+
+    def apply(self, operation: str, *others: Value | float) -> Value:
+        operands = [self, *map(self.like, others)]
+        assert all(operand.type == self.type for operand in operands), f"mixed types in {operation}"
+        result = Type(DType.bool, self.lanes) if operation in _PREDICATES else self.type
+        return self.builder.compute(operation, result, *operands)
+
+    def __add__(self, other: Value | float) -> Value:
+        return self.apply("add", other)
+
+    def __sub__(self, other: Value | float) -> Value:
+        return self.apply("sub", other)
+
+    def __rsub__(self, other: float) -> Value:
+        return self.like(other) - self
+
+    def __mul__(self, other: Value | float) -> Value:
+        return self.apply("mul", other)
+
+    def __truediv__(self, other: Value | float) -> Value:
+        return self.apply("div", other)
+
+    def __rtruediv__(self, other: float) -> Value:
+        return self.like(other) / self
+
+    def __neg__(self) -> Value:
+        return self.apply("neg") if self.dtype.is_float else 0 - self
+
+    def __and__(self, other: Value | int) -> Value:
+        return self.apply("and", other)
+
+    def __or__(self, other: Value | int) -> Value:
+        return self.apply("or", other)
+
+    def __invert__(self) -> Value:
+        return self.apply("xor", -1)
+
+    def __lshift__(self, bits: int) -> Value:
+        return self.apply("shl", bits)
+
+    def __rshift__(self, bits: int) -> Value:
+        return self.apply("shr", bits)
+
+    def __lt__(self, other: Value | float) -> Value:
+        return self.apply("less", other)
+
+    def __le__(self, other: Value | float) -> Value:
+        return self.apply("less_equal", other)
+
+    def __gt__(self, other: Value | float) -> Value:
+        return self.like(other) < self
+
+    def __ge__(self, other: Value | float) -> Value:
+        return self.like(other) <= self
+
+    def __bool__(self) -> bool:
+        raise TypeError("this value is known only at run time: use Builder.when")
+
+    def equals(self, other: Value | float) -> Value:
+        return self.apply("equal", other)
+
+    def fma(self, factor: Value | float, addend: Value | float) -> Value:
+        """`self * factor + addend`, in one step where the target has one."""
+        return self.apply("fma", factor, addend) if self.dtype.is_float else self * factor + addend
+
+    def select(self, yes: Value, no: Value | float) -> Value:
+        return self.builder.compute("select", yes.type, self, yes, yes.like(no))
+
+    def convert(self, dtype: DType) -> Value:
+        if dtype == self.dtype:
+            return self
+        return self.builder.compute("convert", Type(dtype, self.lanes), self)
+
+    def reinterpret(self, dtype: DType) -> Value:
+        assert dtype.size == self.dtype.size
+        return self.builder.compute("reinterpret", Type(dtype, self.lanes), self)
+
+    def shuffle(self, lanes: Sequence[int], second: Value | None = None) -> Value:
+        """These lanes of this value, followed by `second`."""
+        if list(lanes) == list(range(self.lanes)):
+            return self
+        operands = (self.operand, second.operand) if second is not None else (self.operand,)
+        result = ir.Register(Type(self.dtype, len(lanes)))
+        return self.builder.define(ir.Shuffle(result, operands, tuple(lanes)), result)
+
+    def splat(self, lanes: int) -> Value:
+        return self.shuffle([0] * lanes)
+
+    def joined(self, second: Value) -> Value:
+        return self.shuffle(range(self.lanes + second.lanes), second)
+
+    def widened(self, lanes: int, fill: float) -> Value:
+        filler = self.builder.literal(fill, self.dtype)
+        return self.shuffle([min(lane, self.lanes) for lane in range(lanes)], filler)
+
+
+class Variable(Value):
+    """A value that can be set again. As in C, each use reads what it holds at that point."""
+
+    __slots__ = ()
+
+    def set(self, value: Value | float) -> None:
+        assert isinstance(self.operand, ir.Register) and self.like(value).type == self.type
+        self.builder.emit(ir.Assign(self.operand, self.like(value).operand))
+
+
+class Builder:
+    """Builds one function."""
+
+    def __init__(self, *parameters: Type) -> None:
+        self.function = ir.Function(tuple(map(ir.Register, parameters)))
+        self.parameters = [Value(self, register) for register in self.function.parameters]
+        self._block = self.function.body
+        self._numbers = count()
+
+    def emit(self, statement: ir.Statement) -> None:
+        self._block.append(statement)
+
+    def define(self, statement: ir.Statement, result: ir.Register) -> Value:
+        self._block.append(statement)
+        return Value(self, result)
+
+    # Values
+
+    def literal(self, number: float, dtype: DType | None, lanes: int = 1) -> Value:
+        return Value(self, ir.Literal(Type(dtype, lanes), number))
+
+    def compute(self, operation: str, type: Type, *operands: Value) -> Value:
+        result = ir.Register(type)
+        return self.define(ir.Compute(result, operation, _operands(operands)), result)
+
+    def variable(self, initial: Value) -> Variable:
+        variable = Variable(self, ir.Register(initial.type))
+        variable.set(initial)
+        return variable
+
+    def word(self, index: Dim) -> Value:
+        if not isinstance(index, Expr):
+            return self.literal(index, DType.i64)
+        result = ir.Register(WORD)
+        return self.define(ir.FromIndex(result, index), result)
+
+    def index(self, value: Value, lo: int, hi: int) -> Dim:
+        """An integer as an index. The caller vouches for its bounds."""
+        if lo == hi:
+            return lo
+        unknown = self._symbol(lo, hi)
+        self.bind(unknown, value)
+        return unknown.dim
+
+    def bind(self, unknown: Symbol, value: Value) -> None:
+        self.emit(ir.ToIndex(unknown, value.convert(DType.i64).operand))
+
+    def named(self, index: Dim) -> Dim:
+        """The same index as one symbol, which keeps the expressions made from it small."""
+        return self.index(self.word(index), *bounds(index))
+
+    # Memory
+
+    def advance(self, pointer: Value, offset: Dim) -> Value:
+        result = ir.Register(POINTER)
+        return self.define(ir.Advance(result, pointer.operand, offset), result)
+
+    def load(self, pointer: Value, offset: Dim, dtype: DType | None, lanes: int = 1) -> Value:
+        result = ir.Register(Type(dtype, lanes))
+        return self.define(ir.Load(result, pointer.operand, offset), result)
+
+    def store(self, pointer: Value, offset: Dim, value: Value) -> None:
+        self.emit(ir.Store(pointer.operand, offset, value.operand))
+
+    def atomic(self, operation: str, pointer: Value, offset: Dim, *operands: Value) -> Value:
+        result = ir.Register(WORD)
+        statement = ir.Atomic(result, operation, pointer.operand, offset, _operands(operands))
+        return self.define(statement, result)
+
+    def hint(self, request: str, *operands: Value) -> None:
+        self.emit(ir.Hint(None, request, _operands(operands)))
+
+    @contextmanager
+    def denormals_flushed(self) -> Iterator[None]:
+        earlier = ir.Register(WORD)
+        mode = self.define(ir.Hint(earlier, "flush_denormals", ()), earlier)
+        yield
+        self.hint("restore_float_mode", mode)
+
+    # Control
+
+    def loop(self, start: Dim, stop: Dim, step: int = 1) -> Iterator[Dim]:
+        iterations = ceil_div(stop - start, step)
+        if iterations == 1:
+            yield start
+        elif upper(iterations) > 0:
+            loop = ir.For(self._symbol(0, upper(iterations) - 1), iterations)
+            with self._inside(loop, loop.body):
+                yield start + loop.counter.dim * step
+
+    def over(self, span: Span) -> Iterator[Dim]:
+        return self.loop(span.start, span.stop)
+
+    def tiles(self, span: Span, size: int) -> Iterator[tuple[Dim, int]]:
+        """Cover a span with tiles of `size` and then a remainder. Yields each start and size."""
+        remainder = span.length % size
+        if span.lengths and len(remainders := {length % size for length in span.lengths}) == 1:
+            (remainder,) = remainders
+        end = span.start + (span.length - remainder) // size * size
+        if not span.lengths or max(span.lengths) >= size:
+            yield from ((start, size) for start in self.loop(span.start, end, size))
+        if isinstance(remainder, int):
+            yield from [(end, remainder)] if remainder else []
+        elif span.lengths:
+            for possible in sorted(remainders - {0}):
+                with self.when(self.word(remainder).equals(possible)):
+                    yield end, possible
+        else:
+            yield from ((start, 1) for start in self.loop(end, span.stop))
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        branch = ir.If(condition.operand)
+        with self._inside(branch, branch.then):
+            yield
+
+    @contextmanager
+    def otherwise(self) -> Iterator[None]:
+        branch = self._block.pop()
+        assert isinstance(branch, ir.If), "otherwise must follow when"
+        with self._inside(branch, branch.otherwise):
+            yield
+
+    @contextmanager
+    def forever(self) -> Iterator[None]:
+        loop = ir.Forever()
+        with self._inside(loop, loop.body):
+            yield
+
+    def break_if(self, condition: Value) -> None:
+        with self.when(condition):
+            self.emit(ir.Break())
+
+    def call(self, callee: str | Value, *arguments: Value) -> Value:
+        result = ir.Register(WORD)
+        target = callee if isinstance(callee, str) else callee.operand
+        return self.define(ir.Call(result, target, _operands(arguments)), result)
+
+    def dispatch(self, selector: Value, callees: Sequence[str], *arguments: Value) -> Value:
+        result = ir.Register(WORD)
+        statement = ir.Dispatch(result, selector.operand, tuple(callees), _operands(arguments))
+        return self.define(statement, result)
+
+    def leave(self, result: Value | Dim = 0) -> None:
+        """Return from the function."""
+        self.emit(ir.Return((result if isinstance(result, Value) else self.word(result)).operand))
+
+    def finish(self, result: Value | Dim = 0) -> ir.Function:
+        self.leave(result)
+        return self.function
+
+    @contextmanager
+    def _inside(self, statement: ir.Statement, block: ir.Block) -> Iterator[None]:
+        self.emit(statement)
+        outer, self._block = self._block, block
+        yield
+        self._block = outer
+
+    def _symbol(self, lo: int, hi: int) -> Symbol:
+        # The dot keeps these apart from a model's own symbols, which are identifiers.
+        return Symbol(f"i.{next(self._numbers)}", lo, hi)
+
+
+def _operands(values: Sequence[Value]) -> tuple[ir.Operand, ...]:
+    return tuple([value.operand for value in values])

@@ -1,0 +1,149 @@
+"""Rendering of the statements that compute, shuffle, load and store vectors."""
+
+from collections.abc import Sequence
+
+from edgekiln.dtypes import DType
+from edgekiln.loops.ir import Type
+from edgekiln.loops.llvm.emitter import (
+    Emitter,
+    Term,
+    element_name,
+    literal,
+    overload,
+    register_lanes,
+    type_name,
+    vector_name,
+)
+from edgekiln.targets import Target
+
+# Each operation's instruction for floats, signed integers and unsigned ones.
+_BINARY = {
+    "add": ("fadd contract", "add", "add"),
+    "sub": ("fsub contract", "sub", "sub"),
+    "mul": ("fmul contract", "mul", "mul"),
+    "div": ("fdiv", "sdiv", "udiv"),
+    "and": ("", "and", "and"),
+    "or": ("", "or", "or"),
+    "xor": ("", "xor", "xor"),
+    "shl": ("", "shl", "shl"),
+    "shr": ("", "ashr", "lshr"),
+    "equal": ("fcmp oeq", "icmp eq", "icmp eq"),
+    "less": ("fcmp olt", "icmp slt", "icmp ult"),
+    "less_equal": ("fcmp ole", "icmp sle", "icmp ule"),
+}
+_INTRINSICS = {
+    "fma": "fmuladd",
+    "abs": "fabs",
+    "sqrt": "sqrt",
+    "floor": "floor",
+    "ceil": "ceil",
+    "round": "roundeven",
+}
+
+
+def compute(e: Emitter, operation: str, result: Type, source: Type, terms: Sequence[Term]) -> Term:
+    """`source` is the type of the first operand."""
+    type, dtype = type_name(result), source.dtype
+    if operation in _INTRINSICS:
+        return e.intrinsic(type, f"{_INTRINSICS[operation]}.{overload(result)}", *terms)
+    if operation in _BINARY:
+        kind = 0 if dtype and dtype.is_float else 1 if dtype and dtype.is_signed else 2
+        left, right = terms
+        if operation == "div" and kind and source.lanes != register_lanes(source.lanes):
+            right = _with_spare_lanes_one(e, source, right)
+        return e.value(type, f"{_BINARY[operation][kind]} {left}, {right.name}")
+    if operation == "convert":
+        return _convert(e, result, source, terms[0])
+    if operation == "reinterpret":
+        return e.cast("bitcast", terms[0], type)
+    instruction = {"neg": "fneg", "select": "select"}[operation]
+    return e.value(type, f"{instruction} {', '.join(map(str, terms))}")
+
+
+def _with_spare_lanes_one(e: Emitter, type: Type, divisor: Term) -> Term:
+    """Integer division traps, even in lanes that nobody reads."""
+    width = register_lanes(type.lanes)
+    picks = [lane if lane < type.lanes else width for lane in range(width)]
+    return e.shuffle(element_name(type.dtype), divisor, literal(type, 1), picks)
+
+
+def _convert(e: Emitter, result: Type, source: Type, term: Term) -> Term:
+    old, new, type = source.dtype, result.dtype, type_name(result)
+    assert old is not None and new is not None
+    if new == DType.bool:
+        test = "fcmp une" if old.is_float else "icmp ne"
+        return e.value(type, f"{test} {term}, {literal(source, 0).name}")
+    if old.is_float and new.is_float:
+        return e.cast("fpext" if new.size > old.size else "fptrunc", term, type)
+    if old.is_float:
+        name = f"fpto{'s' if new.is_signed else 'u'}i.sat.{overload(result)}.{overload(source)}"
+        return e.intrinsic(type, name, term)
+    if new.is_float:
+        return e.cast("sitofp" if old.is_signed else "uitofp", term, type)
+    if type == term.type:
+        return term
+    if new.size < old.size:
+        return e.cast("trunc", term, type)
+    return e.cast("sext" if old.is_signed else "zext", term, type)
+
+
+def shuffle(
+    e: Emitter, sources: Sequence[Type], terms: Sequence[Term], lanes: Sequence[int]
+) -> Term:
+    element, first = element_name(sources[0].dtype), sources[0].lanes
+    width = max(register_lanes(source.lanes) for source in sources)
+    vectors = [
+        _stretch(e, element, term, register_lanes(source.lanes), width)
+        for source, term in zip(sources, terms, strict=True)
+    ]
+    picks = [lane if lane < first else lane - first + width for lane in lanes]
+    if len(picks) == 1:
+        which, lane = divmod(picks[0], width)
+        return e.value(element, f"extractelement {vectors[which]}, i32 {lane}")
+    picks += [-1] * (register_lanes(len(picks)) - len(picks))
+    return e.shuffle(element, vectors[0], vectors[1] if len(vectors) > 1 else None, picks)
+
+
+def _stretch(e: Emitter, element: str, term: Term, lanes: int, width: int) -> Term:
+    """A scalar or vector of `lanes` as the start of a vector of `width`."""
+    if lanes == 1:
+        vector = f"<{width} x {element}>"
+        return e.value(vector, f"insertelement {vector} poison, {term}, i32 0")
+    if lanes == width:
+        return term
+    return e.shuffle(element, term, None, [i if i < lanes else -1 for i in range(width)])
+
+
+def load(e: Emitter, target: Target, type: Type, address: Term) -> Term:
+    if type.dtype == DType.bool:
+        stored = Type(DType.u8, type.lanes)
+        return _convert(e, type, stored, load(e, target, stored, address))
+    element, width = element_name(type.dtype), register_lanes(type.lanes)
+    if target.has_masks and width != type.lanes:
+        name = f"masked.load.{overload(type)}.p0"
+        return e.intrinsic(type_name(type), name, address, _mask(type), literal(type, 0))
+    exact = vector_name(element, type.lanes)
+    loaded = e.value(exact, f"load {exact}, {address}, align {element_size(type)}")
+    return loaded if width == type.lanes else _stretch(e, element, loaded, type.lanes, width)
+
+
+def store(e: Emitter, target: Target, type: Type, address: Term, term: Term) -> None:
+    if type.dtype == DType.bool:
+        stored = Type(DType.u8, type.lanes)
+        type, term = stored, _convert(e, stored, type, term)
+    if register_lanes(type.lanes) != type.lanes:
+        if target.has_masks:
+            e.intrinsic("void", f"masked.store.{overload(type)}.p0", term, address, _mask(type))
+            return
+        term = e.shuffle(element_name(type.dtype), term, None, range(type.lanes))
+    e.line(f"store {term}, {address}, align {element_size(type)}")
+
+
+def element_size(type: Type) -> int:
+    return type.dtype.size if type.dtype else 8
+
+
+def _mask(type: Type) -> Term:
+    width = register_lanes(type.lanes)
+    bits = ", ".join(f"i1 {int(lane < type.lanes)}" for lane in range(width))
+    return Term(f"<{width} x i1>", f"<{bits}>")
