@@ -68,8 +68,11 @@ class Sliding(Op):
         if axis < 2:
             return (start, stop) if axis == 0 else (0, operand.shape[1])
         window = self.windows[axis - 2]
-        end = window.source(stop - 1, 0) + window.reach
-        return maximum(0, window.source(start, 0)), minimum(operand.shape[axis], end)
+        first, end = window.source(start, 0), window.source(stop - 1, 0) + window.reach
+        return (
+            maximum(0, first) if window.before else first,
+            minimum(operand.shape[axis], end) if window.after else end,
+        )
 
     def _result_map(self, x: TensorType) -> tuple[Dim, Dim]:
         require(x.rank == 4, f"expected NCHW data, not {x}")
@@ -88,7 +91,7 @@ class Sliding(Op):
         padded = np.pad(x, widths, constant_values=fill)
         patches = np.lib.stride_tricks.sliding_window_view(
             padded, (rows.reach, columns.reach), (2, 3)
-        )  # type: ignore[call-overload]
+        )
         patches = patches[:, :, :: rows.stride, :: columns.stride]
         for i, j in product(range(rows.size), range(columns.size)):
             yield (i, j), patches[..., i * rows.dilation, j * columns.dilation]

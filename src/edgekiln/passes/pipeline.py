@@ -1,0 +1,26 @@
+"""The order of the passes."""
+
+from functools import partial
+
+from edgekiln import schedule
+from edgekiln.passes import absorb, algebra, cleanup, lower, no_ops, transposes
+from edgekiln.passes.manager import Pass, rewriting
+from edgekiln.targets import Target
+
+PORTABLE = (
+    Pass("remove_dead", cleanup.remove_dead),
+    rewriting("fold_constants", cleanup.fold_constants, *no_ops.RULES),
+    Pass("merge_duplicates", cleanup.merge_duplicates),
+    rewriting("eliminate_transposes", *no_ops.RULES, *transposes.RULES),
+    rewriting("simplify", *no_ops.RULES, *algebra.RULES, *absorb.RULES),
+    rewriting("lower", *no_ops.RULES, *lower.RULES),
+)
+
+
+def pipeline(target: Target) -> tuple[Pass, ...]:
+    return (
+        *PORTABLE,
+        Pass("choose_layouts", schedule.choose_layouts),
+        Pass("fuse", schedule.fuse),
+        Pass("run_in_strips", partial(schedule.run_in_strips, target=target)),
+    )

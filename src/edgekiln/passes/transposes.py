@@ -1,0 +1,71 @@
+"""Rules that merge transposes and reshapes, and move them out of the way of fusion."""
+
+from edgekiln.ir import Node, Value
+from edgekiln.ops import Broadcast, Concat, Pad, Pointwise, Reindex, Reshape, Transpose
+from edgekiln.passes.rewrite import Replacement, Rewriter, rule
+
+
+@rule(Transpose)
+def merge_transposes(b: Rewriter, node: Node) -> Replacement:
+    (x,) = node.inputs
+    if isinstance(node.op, Transpose) and isinstance(x.op, Transpose):
+        order = tuple(x.op.order[axis] for axis in node.op.order)
+        return b.apply(Transpose(order), *x.operands)
+    return None
+
+
+@rule(Reshape)
+def merge_reshapes(b: Rewriter, node: Node) -> Replacement:
+    (x,) = node.inputs
+    return b.apply(node.op, *x.operands) if isinstance(x.op, Reshape) else None
+
+
+@rule(Pad)
+def pad_before_transposing(b: Rewriter, node: Node) -> Replacement:
+    """Lets the transposes around a channel-last pad cancel, and a convolution absorb it."""
+    (x,) = node.inputs
+    if not (isinstance(pad := node.op, Pad) and isinstance(x.op, Transpose)):
+        return None
+    axes = [x.op.order.index(axis) for axis in range(x.type.rank)]
+    before, after = (tuple(side[axis] for axis in axes) for side in (pad.before, pad.after))
+    return b.apply(x.op, b.apply(Pad(before, after, pad.value), *x.operands))
+
+
+@rule(Pointwise)
+def compute_before_reordering(b: Rewriter, node: Node) -> Replacement:
+    """f(transpose(x), y) = transpose(f(x, untranspose(y))), and likewise for a reshape.
+
+    Then f can fuse into the kernel that makes x, and the transpose may meet its inverse.
+    """
+    shape = node.result.shape
+    moved = next((x for x in node.inputs if x.shape == shape and _reorders_a_result(x)), None)
+    if moved is None or not isinstance(moved.op, Reindex):
+        return None
+    undo = moved.op.inverse(moved.operands[0].shape)
+    if undo is None or not all(_follows_cheaply(operand, moved) for operand in node.inputs):
+        return None
+    operands = [b.apply(undo, b.apply(Broadcast(shape), operand)) for operand in node.inputs]
+    return b.apply(moved.op, b.apply(node.op, *operands))
+
+
+def _reorders_a_result(value: Value) -> bool:
+    if not isinstance(value.op, Transpose | Reshape):
+        return False
+    (source,) = value.operands
+    return bool(source.operands) and not isinstance(source.op, Reindex | Concat)
+
+
+def _follows_cheaply(operand: Value, moved: Value) -> bool:
+    """Whether undoing `moved`'s op on `operand` leaves it as easy to read as it was."""
+    before = moved.operands[0].shape
+    keeps_axes = [dim for dim in before if dim != 1] == [dim for dim in moved.shape if dim != 1]
+    return (
+        isinstance(moved.op, Transpose)
+        or keeps_axes
+        or operand.type.size == 1
+        or (operand.constant is not None and moved.type.is_static)
+        or (operand.op == moved.op and operand.operands[0].shape == before)
+    )
+
+
+RULES = (merge_transposes, merge_reshapes, pad_before_transposing, compute_before_reordering)

@@ -1,0 +1,21 @@
+"""Decisions about layout, fusion, tiling and memory. Kernels carry them out."""
+
+from edgekiln.schedule.fusion import fuse
+from edgekiln.schedule.layouts import choose_layouts
+from edgekiln.schedule.memory import MemoryPlan, aligned, plan_memory
+from edgekiln.schedule.storage import Step, assign_storage
+from edgekiln.schedule.strips import run_in_strips
+from edgekiln.schedule.views import Buffer, View
+
+__all__ = [
+    "Buffer",
+    "MemoryPlan",
+    "Step",
+    "View",
+    "aligned",
+    "assign_storage",
+    "choose_layouts",
+    "fuse",
+    "plan_memory",
+    "run_in_strips",
+]

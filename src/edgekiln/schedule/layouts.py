@@ -1,0 +1,93 @@
+"""Chooses how each computed tensor is ordered in memory.
+
+Convolutions and pools work channel-last. Every other op follows its largest operand, through any
+reshapes and transposes, so a layout spreads across the graph and changes only where it must.
+"""
+
+from edgekiln.ir import Builder, Graph, Layout, Node, Value
+from edgekiln.ops import Concat, Conv, Map, MatMul, Pointwise, Reindex, Sliding
+from edgekiln.schedule.views import View
+from edgekiln.symbolic import upper
+
+CHANNEL_LAST = (0, 2, 3, 1)
+
+# A dense convolution reads single elements, so a first layer takes planar images as they are.
+_MOST_PLANES = 16
+
+
+def choose_layouts(graph: Graph) -> Graph:
+    """Set the layout of every computed value, adding a copy where an operand does not suit."""
+    return _Chooser().run(graph)
+
+
+class _Chooser:
+    def __init__(self) -> None:
+        self._b = Builder()
+        self._views: dict[Value, View] = {}
+        self._copies: dict[tuple[Value, Layout], Value] = {}
+
+    def run(self, graph: Graph) -> Graph:
+        values = {v: self._stored(self._b.input(v.name, v.type), None) for v in graph.inputs}
+        for node in graph.nodes:
+            self._b.origins = node.origins
+            operands = [self._suitable(node, i, values[x]) for i, x in enumerate(node.inputs)]
+            (values[node.result],) = (result,) = self._b.copy(node, operands)
+            if isinstance(node.op, Reindex):
+                self._views[result] = self._views[operands[0]].through(node.op)
+            else:
+                self._stored(result, self._layout_of(node, operands))
+        return self._b.finish({name: values[value] for name, value in graph.outputs.items()})
+
+    def _stored(self, value: Value, layout: Layout | None) -> Value:
+        value.type = value.type.with_layout(layout)
+        self._views[value] = View.allocate("arena", value.type)
+        return value
+
+    def _layout_of(self, node: Node, operands: list[Value]) -> Layout | None:
+        if isinstance(node.op, Sliding):
+            return CHANNEL_LAST
+        data = operands if isinstance(node.op, Pointwise | Concat) else operands[:1]
+        leaders = [self._views[x] for x in data if x.constant is None]
+        if isinstance(node.op, MatMul) or not leaders:
+            return None
+        return max(leaders, key=_claim_to_lead).layout
+
+    def _suitable(self, node: Node, position: int, operand: Value) -> Value:
+        if operand.constant is not None:
+            return operand
+        layout = _layout_needed(node, position, self._views[operand])
+        if layout is None:
+            return operand
+        if (operand, layout) not in self._copies:
+            self._copies[operand, layout] = self._stored(
+                self._b.apply(Map("copy"), operand), layout
+            )
+            self._copies[operand, layout].name = operand.name
+        return self._copies[operand, layout]
+
+
+def _claim_to_lead(view: View) -> tuple[int, bool]:
+    """The operand that varies along most axes leads. Channel-last wins a tie."""
+    varying = [
+        upper(dim) > 1 and s != 0
+        for dim, s in zip(view.shape, view.strides or view.shape, strict=True)
+    ]
+    return sum(varying), len(view.shape) == 4 and view.fastest_axis == 1
+
+
+def _layout_needed(node: Node, position: int, view: View) -> Layout | None:
+    """The layout to copy an operand into, or None if its kernel reads it well as it is."""
+    op, is_strided = node.op, view.strides is not None
+    if isinstance(op, Reindex | Pointwise | Concat):
+        return view.layout if view.is_tangled else None
+    if isinstance(op, Sliding) and position == 0:
+        channels = upper(view.shape[1])
+        is_first_layer = isinstance(op, Conv) and op.groups == 1 and channels <= _MOST_PLANES
+        suits = view.fastest_axis == 1 or channels == 1 or is_first_layer
+        return None if is_strided and suits else CHANNEL_LAST
+    if isinstance(op, Conv | MatMul) and position == 1:
+        # Weights that arrive at run time are read in vectors of output channels.
+        layout = (2, 3, 1, 0) if isinstance(op, Conv) else tuple(range(len(view.shape)))
+        suits = view.fastest_axis == layout[-1] or view.shape[layout[-1]] == 1
+        return None if is_strided and suits else layout
+    return None if is_strided else view.layout
