@@ -1,0 +1,46 @@
+"""Generators that write loop IR for one step of a run, for any target."""
+
+from collections.abc import Sequence
+
+from edgekiln.errors import CompilerError
+from edgekiln.kernels.convolution import ConvKernel
+from edgekiln.kernels.kernel import Box, FusedKernel, Kernel
+from edgekiln.kernels.mapping import MapKernel
+from edgekiln.kernels.matmul import MatMulKernel
+from edgekiln.kernels.memory import Memory
+from edgekiln.kernels.reducing import ReduceKernel, SoftmaxKernel
+from edgekiln.kernels.sampling import SampleKernel
+from edgekiln.kernels.site import Argument, Site
+from edgekiln.kernels.sliding import DepthwiseKernel, PoolKernel
+from edgekiln.kernels.strips import StripsKernel
+from edgekiln.ops import Call, Conv, Fused, Gather, MatMul, Pool, Reduce, Resample, Softmax, Strips
+
+__all__ = ["Argument", "Box", "Kernel", "Site", "make_kernel"]
+
+
+def make_kernel(site: Site, op: Call, operands: Sequence[Memory], result: Memory) -> Kernel:
+    if isinstance(op, Strips):
+        return StripsKernel(site, op, operands, result, make_kernel)
+    assert isinstance(op, Fused)
+    return _generator(op)(site, op, operands, result)
+
+
+def _generator(op: Fused) -> type[FusedKernel]:
+    if (anchor := op.anchor) is None:
+        return MapKernel
+    match anchor.op:
+        case Conv(groups=groups) if groups > 1 and anchor.inputs[1].shape[1] == 1:
+            return DepthwiseKernel
+        case Conv():
+            return ConvKernel
+        case MatMul():
+            return MatMulKernel
+        case Pool():
+            return PoolKernel
+        case Reduce():
+            return ReduceKernel
+        case Softmax():
+            return SoftmaxKernel
+        case Gather() | Resample():
+            return SampleKernel
+    raise CompilerError(f"there is no kernel for {anchor.op.mnemonic}")

@@ -1,0 +1,188 @@
+"""The template that convolution and the matrix product share.
+
+    for each panel of output channels:
+        for each block of input channels, whose weights then stay in the cache:
+            for each tile of pixels:
+                sums, in registers, += pixels[tap, k] × panel[tap, k] over all taps and k
+                after the last block, take the sums through the pointwise ops and store them
+
+It takes the element types, the accumulator type and the m×n×k instruction as parameters.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce
+from math import prod
+from typing import NamedTuple
+
+from edgekiln.dtypes import Array
+from edgekiln.ir import Index
+from edgekiln.kernels.kernel import Box, FusedKernel
+from edgekiln.kernels.memory import Memory, lane
+from edgekiln.kernels.panels import LiveWeights, PackedWeights, Panel, Weights
+from edgekiln.loops import Span, Value, Variable
+from edgekiln.loops.matrix import multiply_accumulate
+from edgekiln.ops import with_axis
+from edgekiln.schedule.tiles import Product, tile_product
+from edgekiln.symbolic import Dim, ceil_div, upper
+
+_UNROLLED_STEPS = 4
+_LINE_BYTES = 64
+_MOST_TILES_WORTH_PREFETCHING = 64  # With more, the first tile's misses hardly count.
+
+
+class Tap(NamedTuple):
+    """One position of the window, and where each pixel of a tile reads the left operand for it."""
+
+    number: Dim
+    sources: Mapping[int, Index]
+    """At input channel 0. Pixels for which the tap is padding are left out."""
+
+
+class Tile(NamedTuple):
+    position: Dim
+    """Of its first pixel among those of the box."""
+    pixels: Sequence[Index]
+    """In the result, at the first channel of the group."""
+    taps: Callable[[], Iterator[Tap]]
+
+
+class ContractionKernel(FusedKernel):
+    axis: int
+    """Where channels are, in the left operand and in the result."""
+    depth: Dim
+    """How many input channels each sum runs over."""
+    left: Memory
+
+    @abstractmethod
+    def matrices(self, box: Box) -> Iterator[tuple[Dim, Span, Box]]:
+        """Loop over the weight matrices that a box uses, with its channels and pixels for each."""
+
+    @abstractmethod
+    def tiles(self, box: Box, matrix: Dim) -> Iterator[Tile]:
+        """Loop over a box's pixels."""
+
+    @abstractmethod
+    def arranged(self, weights: Array) -> Array:
+        """Constant weights as [matrix, channel, tap, k]."""
+
+    @abstractmethod
+    def weight_index(self, matrix: Dim, channel: Dim, tap: Dim, k: Dim) -> Index:
+        """The same correspondence, for weights that arrive at run time."""
+
+    def schedule(self, product: Product) -> None:
+        (left, right), target = self.anchor.inputs, self.site.target
+        choose = target.plain_instruction if right.constant is None else target.best_instruction
+        self.instruction = i = choose(left.dtype, right.dtype, self.anchor.result.dtype)
+        self.tiling = tiling = tile_product(product, i, target, self.site.threads)
+        self.blocks = product.depth // tiling.depth if product.depth else 1
+        self.weights: Weights
+        if right.constant is None:
+            self.weights = LiveWeights(self.memory(right), self.weight_index, i.n, tiling.depth)
+        else:
+            self.weights = PackedWeights(self.site, self.arranged(right.constant), i, tiling)
+        vectors = upper(self.anchor.result.type.size) / i.n
+        self.cycles = tiling.cycles + int(vectors * self.pointwise_cycles)
+        self._taps = product.taps
+
+    def compute(self, box: Box) -> None:
+        b, i = self.b, self.instruction
+        spans = (span for axis, span in enumerate(box) if axis != self.axis)
+        self._box_pixels = prod(span.longest for span in spans)
+        self._partial_sums: Value | None = None
+        if self.blocks > 1:
+            slots = (self._box_pixels + self.tiling.pixels) * i.m * self.tiling.channels
+            self._partial_sums = self.site.scratch(slots * i.accumulator.size)
+        for matrix, channels, part in self.matrices(box):
+            for start, width in b.tiles(channels, self.tiling.channels):
+                for block in b.loop(0, self.blocks):
+                    panel = Panel(matrix, start, width, block)
+                    prefetch = self._prefetcher(panel)
+                    for tile in self.tiles(part, matrix):
+                        self._tile(tile, panel, prefetch)
+
+    def _tile(self, tile: Tile, panel: Panel, prefetch: Callable[[], None]) -> None:
+        b, i = self.b, self.instruction
+        zero = b.literal(0, i.accumulator, i.m * i.n)
+        sums = [
+            [b.variable(zero) for _ in range(0, panel.width, i.n)]
+            for _ in range(0, len(tile.pixels), i.m)
+        ]
+        if self._partial_sums is None:
+            self._accumulate(sums, tile, panel, prefetch)
+            self._finish(sums, tile, panel)
+            return
+        first = tile.position * i.m * self.tiling.channels
+        slots = {
+            first + n * zero.lanes: total for n, total in enumerate(s for row in sums for s in row)
+        }
+        with b.when(b.word(panel.block) > 0):
+            for slot, total in slots.items():
+                total.set(b.load(self._partial_sums, slot, i.accumulator, zero.lanes))
+        self._accumulate(sums, tile, panel, prefetch)
+        with b.when(b.word(panel.block) < self.blocks - 1):
+            for slot, total in slots.items():
+                b.store(self._partial_sums, slot, total)
+        with b.otherwise():
+            self._finish(sums, tile, panel)
+
+    def _accumulate(
+        self, sums: list[list[Variable]], tile: Tile, panel: Panel, prefetch: Callable[[], None]
+    ) -> None:
+        i = self.instruction
+        depth = self.tiling.depth if self.blocks > 1 else self.depth
+        for tap in tile.taps():
+            for start, count in self.b.tiles(Span(0, depth), _UNROLLED_STEPS * i.k):
+                prefetch()
+                for step in range(0, count, i.k):
+                    k = start + step
+                    offsets = range(0, panel.width, i.n)
+                    rights = [self.weights.load(panel, tap.number, k, n) for n in offsets]
+                    for number, row in enumerate(sums):
+                        sources = [tap.sources.get(number * i.m + r) for r in range(i.m)]
+                        if any(source is not None for source in sources):
+                            channel = panel.block * depth + k
+                            left = self._left(sources, channel, min(i.k, count - step))
+                            multiply_accumulate(i, row, left, rights)
+
+    def _left(self, sources: Sequence[Index | None], channel: Dim, count: int) -> Value:
+        """One instruction's m×k operand, with zeros where there is no data."""
+        i = self.instruction
+
+        def row(source: Index | None) -> Value:
+            if source is None:
+                return self.b.literal(0, i.left, i.k)
+            index = with_axis(source, self.axis, source[self.axis] + channel + lane(count))
+            return self.left.load(index, count).widened(i.k, 0)
+
+        return reduce(Value.joined, map(row, sources))
+
+    def _finish(self, sums: list[list[Variable]], tile: Tile, panel: Panel) -> None:
+        m, n = self.instruction.m, self.instruction.n
+        for number, pixel in enumerate(tile.pixels):
+            first_lane = number % m * n
+            for offset, total in zip(range(0, panel.width, n), sums[number // m], strict=True):
+                lanes = min(n, panel.width - offset)
+                channel = pixel[self.axis] + panel.start + offset + lane(lanes)
+                vector = total.shuffle(range(first_lane, first_lane + lanes))
+                self.finish(with_axis(pixel, self.axis, channel), vector)
+
+    def _prefetcher(self, panel: Panel) -> Callable[[], None]:
+        """Spread a fetch of the next block of weights over all the steps that use this one."""
+        b, tiles = self.b, upper(ceil_div(self._box_pixels, self.tiling.pixels))
+        if not isinstance(self.weights, PackedWeights) or tiles > _MOST_TILES_WORTH_PREFETCHING:
+            return lambda: None
+        rounds = self._taps * upper(
+            ceil_div(self.tiling.depth, _UNROLLED_STEPS * self.instruction.k)
+        )
+        # Taps in the padding are skipped, so a window has fewer rounds than its size suggests.
+        rounds = max(1, tiles * rounds * (4 if self._taps > 1 else 5) // 5)
+        stride = upper(ceil_div(self.weights.block_bytes(panel), rounds))
+        ahead = b.variable(self.weights.next_block(panel))
+
+        def prefetch() -> None:
+            for offset in range(0, stride, _LINE_BYTES):
+                b.hint("prefetch", b.advance(ahead, offset))
+            ahead.set(b.advance(ahead, stride))
+
+        return prefetch

@@ -1,0 +1,95 @@
+"""Dense and grouped convolution, as a direct contraction over taps and input channels."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from edgekiln.dtypes import Array
+from edgekiln.ir import Index
+from edgekiln.kernels.columns import ColumnTile, column_tiles
+from edgekiln.kernels.contraction import ContractionKernel, Tap, Tile
+from edgekiln.kernels.kernel import Box
+from edgekiln.loops import Span
+from edgekiln.ops import Conv, unflatten
+from edgekiln.schedule.layouts import CHANNEL_LAST
+from edgekiln.schedule.tiles import Product
+from edgekiln.symbolic import Dim, upper
+
+
+class ConvKernel(ContractionKernel):
+    """It reads single input elements, so a first layer needs no change of layout."""
+
+    axis = 1
+
+    def prepare(self) -> None:
+        op, (x, weights) = self.anchor.op, self.anchor.inputs
+        assert isinstance(op, Conv)
+        self.rows, self.columns = op.windows
+        self.left = self.memory(x, CHANNEL_LAST)
+        self.groups = op.groups
+        outputs, depth = weights.type.static_shape[:2]
+        self.channels, self.depth = outputs // op.groups, depth
+        self.is_pointwise = op == Conv(size=(1, 1), groups=op.groups)
+        images, _, height, width = map(upper, self.shape)
+        row_bytes = upper(x.shape[1]) * upper(x.shape[3]) * self.rows.stride * x.dtype.size
+        # A single row is shared out by its columns, as if each were a row of one pixel.
+        is_a_line = height == 1
+        self.schedule(
+            Product(
+                images=images,
+                rows=width if is_a_line else height,
+                width=1 if is_a_line else width,
+                joins_rows=self.is_pointwise or is_a_line,
+                groups=op.groups,
+                channels=self.channels,
+                taps=self.rows.size * self.columns.size,
+                depth=depth,
+                input_bytes_per_row=row_bytes // width if is_a_line else row_bytes,
+            )
+        )
+        rows = self.tiling.task_rows
+        self.task = (1, self.tiling.task_channels, *((1, rows) if is_a_line else (rows, width)))
+        self.description = f"conv {self.rows.size}×{self.columns.size}, {self.tiling}"
+
+    def arranged(self, weights: Array) -> Array:
+        taps = self.rows.size * self.columns.size
+        return weights.reshape(self.groups, self.channels, upper(self.depth), taps).swapaxes(2, 3)
+
+    def weight_index(self, matrix: Dim, channel: Dim, tap: Dim, k: Dim) -> Index:
+        window = self.rows.size, self.columns.size
+        return matrix * self.channels + channel, k, *unflatten(tap, window)
+
+    def matrices(self, box: Box) -> Iterator[tuple[Dim, Span, Box]]:
+        if self.groups == 1:
+            yield 0, box[1], box
+            return
+        for group in self.b.loop(box[1].start // self.channels, box[1].stop // self.channels):
+            yield group, Span(0, self.channels), box
+
+    def tiles(self, box: Box, matrix: Dim) -> Iterator[Tile]:
+        b, (images, _, rows, columns) = self.b, box
+        image, output, source = images.start, matrix * self.channels, matrix * self.depth
+        if self.is_pointwise:
+            is_whole = columns == Span(0, self.shape[3])
+            span = rows.scaled(self.shape[3]) if is_whole else columns
+            for start, count in b.tiles(span, self.tiling.pixels):
+                places = [unflatten(start + i, self.shape[2:]) for i in range(count)]
+                tap = Tap(0, {i: (image, source, *place) for i, place in enumerate(places)})
+                pixels = [(image, output, *place) for place in places]
+                yield Tile(start - span.start, pixels, partial(iter, [tap]))
+            return
+        extent = self.left.view.shape[3]
+        for y in b.over(rows):
+            for tile in column_tiles(b, columns, self.columns, extent, self.tiling.pixels):
+                position = (y - rows.start) * columns.length + tile.start - columns.start
+                pixels = [(image, output, y, tile.start + i) for i in range(tile.width)]
+                yield Tile(position, pixels, partial(self._taps_of, image, source, y, tile))
+
+    def _taps_of(self, image: Dim, channel: Dim, y: Dim, tile: ColumnTile) -> Iterator[Tap]:
+        for row in self.b.loop(*self.rows.taps_inside(y, self.left.view.shape[2])):
+            for taps, pixels in tile.segments:
+                for column in self.b.over(taps):
+                    line = image, channel, self.rows.source(y, row)
+                    sources = {
+                        i: (*line, self.columns.source(tile.start + i, column)) for i in pixels
+                    }
+                    yield Tap(row * self.columns.size + column, sources)

@@ -1,0 +1,121 @@
+"""What all kernels have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+from edgekiln import ir
+from edgekiln.dtypes import Array
+from edgekiln.ir import Index
+from edgekiln.kernels import pointwise
+from edgekiln.kernels.memory import Memory
+from edgekiln.kernels.site import Site
+from edgekiln.loops import Builder, Span, Value
+from edgekiln.ops import Fused, Pointwise, broadcast_index, with_axis
+from edgekiln.schedule import View
+from edgekiln.schedule.tiles import split_evenly
+from edgekiln.symbolic import product, upper
+
+Box: TypeAlias = tuple[Span, ...]
+"""A range along each axis of a result."""
+
+
+class Kernel(ABC):
+    """A generator of the code for one step.
+
+    The constructor binds memory and chooses a schedule. `compute` then writes the code for a box
+    of the result, which is a task on some thread or a strip of rows.
+    """
+
+    task: tuple[int, ...]
+    """The size of one task along each axis."""
+    cycles: int
+    """An estimate for the whole result on one core."""
+    description: str
+
+    @abstractmethod
+    def compute(self, box: Box) -> None:
+        """`box` is one task, or some rows of one image with all their channels and columns."""
+
+
+class FusedKernel(Kernel):
+    """A kernel for an anchor op and the pointwise ops around it."""
+
+    def __init__(self, site: Site, op: Fused, operands: Sequence[Memory], result: Memory) -> None:
+        self.site = site
+        self.b = site.b
+        self.result = result
+        self.shape = result.view.shape
+        self.memories = dict(zip(op.body.inputs, operands, strict=True))
+        self._anchor = op.anchor
+        (self.output,) = op.body.outputs.values()
+        chain = [node for node in op.body.nodes if isinstance(node.op, Pointwise)]
+        self.pointwise_cycles = 2 + sum(pointwise.cycles(node.op) for node in chain)
+        for node in chain:
+            for operand in node.inputs:
+                if operand.constant is not None and not _is_uniform(operand.constant):
+                    self.memory(operand, result.view.layout)
+        self.prepare()
+
+    @abstractmethod
+    def prepare(self) -> None:
+        """Bind what the anchor reads, and set `task`, `cycles` and `description`."""
+
+    @property
+    def anchor(self) -> ir.Node:
+        assert self._anchor is not None
+        return self._anchor
+
+    def memory(self, value: ir.Value, layout: ir.Layout | None = None) -> Memory:
+        """Where an operand is. A constant is stored in `layout`."""
+        if value not in self.memories:
+            assert value.constant is not None
+            self.memories[value] = self.site.bind(View.of_constant(value.constant, layout))
+        return self.memories[value]
+
+    def read(self, value: ir.Value, index: Index, lanes: int, anchor: Value | None = None) -> Value:
+        """A vector of `value`, computed from memory and from the anchor's result at `index`."""
+        known = {} if anchor is None else {self.anchor.result: anchor}
+
+        def vector(value: ir.Value) -> Value:
+            if value in known:
+                return known[value]
+            if value in self.memories:
+                known[value] = self.memories[value].load(broadcast_index(index, value.shape), lanes)
+            elif value.constant is not None:
+                number = value.constant.flat[0].item() if value.constant.size else 0
+                known[value] = self.b.literal(number, value.dtype, lanes)
+            else:
+                assert value.op is not None
+                known[value] = pointwise.apply(value.op, *map(vector, value.operands))
+            return known[value]
+
+        return vector(value)
+
+    def finish(self, index: Index, anchor: Value) -> None:
+        """Take a vector of the anchor's result through the pointwise ops, and store it."""
+        self.result.store(index, self.read(self.output, index, anchor.lanes, anchor))
+
+    def share_out(
+        self, axes: Sequence[int], lanes: int, cycles_per_vector: float, granule: int = 0
+    ) -> None:
+        """Estimate the cost, and make tasks by cutting `axes`: the last at granules, or vectors."""
+        vectors = upper(product(self.shape)) / lanes
+        self.cycles = int(vectors * (cycles_per_vector + self.pointwise_cycles))
+        largest = [upper(dim) for dim in self.shape]
+        self.task = split_evenly(largest, axes, granule or lanes, self.cycles, self.site.threads)
+
+
+def sweep(b: Builder, box: Box, axes: Sequence[int], index: Index | None = None) -> Iterator[Index]:
+    """Nested loops over `axes` of a box. The other axes stay as in `index`, or at their start."""
+    index = index if index is not None else tuple(span.start for span in box)
+    if not axes:
+        yield index
+        return
+    for i in b.over(box[axes[0]]):
+        yield from sweep(b, box, axes[1:], with_axis(index, axes[0], i))
+
+
+def _is_uniform(data: Array) -> bool:
+    bits = data.view(f"u{data.itemsize}")
+    return bool(data.size == 0 or (bits == bits.flat[0]).all())

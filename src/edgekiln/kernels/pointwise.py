@@ -1,0 +1,62 @@
+"""Pointwise ops on vectors in registers. A new function needs a line here and one in `ops`."""
+
+import operator
+from collections.abc import Callable
+
+from edgekiln.ir import Op
+from edgekiln.loops import Value, maths
+from edgekiln.ops import Cast, Map
+
+
+def _divide(x: Value, y: Value) -> Value:
+    if x.dtype.is_float:
+        return x / y
+    # Dividing by 0, or the least integer by -1, would trap. Both are products instead.
+    is_risky = y.equals(0) | y.equals(-1) if x.dtype.is_signed else y.equals(0)
+    return is_risky.select(x * y, x / is_risky.select(y.like(1), y))
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "copy": lambda x: x,
+    "neg": operator.neg,
+    "abs": maths.absolute,
+    "floor": lambda x: x.apply("floor"),
+    "ceil": lambda x: x.apply("ceil"),
+    "round": lambda x: x.apply("round"),
+    "sqrt": lambda x: x.apply("sqrt"),
+    "exp": maths.exp,
+    "log": maths.log,
+    "tanh": maths.tanh,
+    "erf": maths.erf,
+    "sigmoid": maths.sigmoid,
+    "not": operator.invert,
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": _divide,
+    "pow": maths.power,
+    "max": maths.maximum,
+    "min": maths.minimum,
+    "and": operator.and_,
+    "or": operator.or_,
+    "equal": Value.equals,
+    "less": operator.lt,
+    "less_equal": operator.le,
+}
+
+_CYCLES = {"sqrt": 6, "div": 5, "exp": 8, "sigmoid": 8, "log": 12, "tanh": 16, "erf": 18, "pow": 30}
+
+
+def apply(op: Op, *operands: Value) -> Value:
+    match op:
+        case Map(function):
+            return FUNCTIONS[function](*operands)
+        case Cast(dtype):
+            return operands[0].convert(dtype)
+    condition, yes, no = operands
+    return condition.select(yes, no)
+
+
+def cycles(op: Op) -> float:
+    """Roughly what one vector costs."""
+    return _CYCLES.get(op.function, 0.5) if isinstance(op, Map) else 0.5
