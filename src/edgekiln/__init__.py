@@ -1,3 +1,28 @@
-"""A tensor compiler for edge inference."""
+"""A tensor compiler for edge inference.
+
+The names in `__all__` are the whole public Python interface. Submodules may change in any release.
+"""
+
+from edgekiln.api.model import Model, compile
+from edgekiln.errors import (
+    CompilerError,
+    Error,
+    InputError,
+    ModelError,
+    TargetError,
+    UnsupportedError,
+)
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "CompilerError",
+    "Error",
+    "InputError",
+    "Model",
+    "ModelError",
+    "TargetError",
+    "UnsupportedError",
+    "__version__",
+    "compile",
+]

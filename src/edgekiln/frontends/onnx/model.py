@@ -57,13 +57,13 @@ class OnnxModel:
         return importer.graph()
 
 
-def load(data: bytes, folder: Path | None) -> OnnxModel:
-    """Read a model, whose external data, if it has any, lies in `folder`."""
+def load(data: bytes, folder: Path | None, fetch: storage.Fetch | None = None) -> OnnxModel:
+    """Read a model, whose external data lies in `folder` or is put there by `fetch`."""
     proto = parse(data)
     source = _source(proto, folder)
     inputs, refusals = _inputs(proto.graph, source.initializers)
     external = filter(storage.is_external, _stored_tensors(source))
-    files = {storage.locate(tensor, folder).location for tensor in external}
+    files = {storage.locate(tensor, folder, fetch).location for tensor in external}
     if refusals or not all(map(find_converter, source.nodes)):
         _refuse(source, inputs, refusals)
     return OnnxModel(tuple(inputs), tuple(sorted(files)), source)

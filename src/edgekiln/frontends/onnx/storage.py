@@ -1,5 +1,6 @@
 """Stored tensors, inside the model or in files beside it, as read-only arrays."""
 
+from collections.abc import Callable
 from math import prod
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
@@ -11,6 +12,9 @@ from edgekiln.dtypes import Array, DType
 from edgekiln.errors import ModelError
 from edgekiln.frontends.refusal import Unsupported
 from edgekiln.ir import require
+
+Fetch = Callable[[str], object]
+"""Brings a file, given by its path from the model's folder, into that folder."""
 
 _DTYPES: dict[int, DType] = {
     TensorProto.FLOAT16: DType.f16,
@@ -57,7 +61,7 @@ def is_external(tensor: TensorProto) -> bool:
     return tensor.data_location == TensorProto.EXTERNAL
 
 
-def locate(tensor: TensorProto, folder: Path | None) -> Region:
+def locate(tensor: TensorProto, folder: Path | None, fetch: Fetch | None = None) -> Region:
     """Find an external tensor, and check that its file holds all of it."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
@@ -77,6 +81,8 @@ def locate(tensor: TensorProto, folder: Path | None) -> Region:
     if offset < 0 or (length or 0) < 0:
         raise fault("at an offset or with a length that is negative")
     path = folder / location
+    if fetch and not path.exists():
+        fetch(location)
     try:
         size = path.stat().st_size if path.is_file() else None
     except OSError as error:

@@ -1,0 +1,81 @@
+"""The compile cache on disk.
+
+An entry is one checksummed file, written under another name and then moved into place. So writers
+need no lock, and a damaged entry is only a miss. The cache never makes a compile fail.
+"""
+
+import hashlib
+import os
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import llvmlite
+import platformdirs
+
+from edgekiln.errors import ModelError
+from edgekiln.files import PARTIAL_SUFFIX
+from edgekiln.package import Package
+
+_SUFFIX = ".compiled"
+_MOST_BYTES = 4 << 30
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+def folder() -> Path:
+    return Path(os.environ.get("EDGEKILN_CACHE_DIR") or platformdirs.user_cache_dir("edgekiln"))
+
+
+def key(*facts: object) -> str:
+    """Names the result of compiling with these facts, by this very compiler."""
+    return hashlib.sha256(repr((_compiler_digest(), *facts)).encode()).hexdigest()
+
+
+def get(key: str) -> Package | None:
+    path = folder() / (key + _SUFFIX)
+    try:
+        package = Package.read(path)
+    except (OSError, ModelError):
+        return None
+    with suppress(OSError):
+        os.utime(path)
+    return package
+
+
+def put(key: str, package: Package) -> None:
+    with suppress(OSError):
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        package.write(folder() / (key + _SUFFIX))
+        _evict()
+
+
+def _evict() -> None:
+    """Keep the most recently used entries that fit, and drop what killed writers left behind."""
+    entries = []
+    for path in folder().iterdir():
+        with suppress(OSError):
+            status = path.stat()
+            if path.suffix == _SUFFIX:
+                entries.append((status.st_mtime, status.st_size, path))
+            elif (
+                path.suffix == PARTIAL_SUFFIX
+                and time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS
+            ):
+                path.unlink()
+    total = 0
+    for number, (_, size, path) in enumerate(sorted(entries, reverse=True)):
+        total += size
+        if number and total > _MOST_BYTES:
+            path.unlink(missing_ok=True)
+
+
+@cache
+def _compiler_digest() -> str:
+    """Of the source itself, since a version number stays the same while someone edits it."""
+    from edgekiln import __version__
+
+    digest = hashlib.sha256(f"{__version__} {llvmlite.__version__}".encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,111 @@
+"""`compile`, and the `Model` that it returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from edgekiln import runtime
+from edgekiln.api.job import Job
+from edgekiln.dtypes import Array
+from edgekiln.package import Package
+from edgekiln.runtime.signature import check_names, checked_array
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
+    from onnx import ModelProto
+
+_MOST_SPECIALISATIONS = 8
+
+_Run = Callable[[Mapping[str, object]], dict[str, Array]]
+
+
+class Model:
+    """A compiled model. Make one with `edgekiln.compile`.
+
+    Several threads may run it at once, and it keeps working in a forked child.
+    """
+
+    def __init__(self, run: _Run, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+        self._run = run
+        self._inputs, self._outputs = tuple(inputs), tuple(outputs)
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return self._inputs
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return self._outputs
+
+    def run(self, inputs: Mapping[str, npt.ArrayLike]) -> dict[str, Array]:
+        """Run on arrays given by name, in any memory order and of exactly the model's dtypes.
+
+        The outputs are new arrays, under the model's own names and in its order.
+        """
+        return self._run(inputs)
+
+    def __repr__(self) -> str:
+        return f"<edgekiln.Model {list(self._inputs)} -> {list(self._outputs)}>"
+
+
+def compile(
+    model: str | os.PathLike[str] | bytes | ModelProto,
+    /,
+    shapes: Mapping[str, Sequence[int | range]] | None = None,
+    *,
+    threads: int | None = None,
+    target: str = "host",
+    precision: str = "fp32",
+) -> Model:
+    """Compile an ONNX model to native code, or load that code from the cache.
+
+    Args:
+        model: A path, `hf://owner/repo/file`, bytes or an `onnx.ModelProto`.
+        shapes: Input shapes by name. A `range` makes one compile serve all of its sizes. Open
+            dimensions that are left out are settled by the arrays given to `Model.run`.
+        threads: By default, the physical cores that this process may use.
+        target: "host", or a target's name. Code for another architecture runs in an emulator.
+        precision: "fp32".
+
+    Raises:
+        edgekiln.Error: The model or an argument is refused.
+    """
+    job = Job.of(model, shapes, threads, target, precision)
+    if (package := job.cached()) is None and job.open_inputs():
+        source = job.source.model
+        return Model(_specialising(job), [x.name for x in source.inputs], source.output_names)
+    package = package or job.compile()
+    inputs, outputs = package.manifest.inputs, package.manifest.outputs
+    return Model(_loading(package), [x.name for x in inputs], [x.name for x in outputs])
+
+
+def _loading(package: Package) -> _Run:
+    """Load at the first run, so that any machine can compile for any target."""
+    runner: runtime.Runner | None = None
+
+    def run(inputs: Mapping[str, object]) -> dict[str, Array]:
+        nonlocal runner
+        runner = runner or runtime.load(package)
+        return runner.run(inputs)
+
+    return run
+
+
+def _specialising(job: Job) -> _Run:
+    """Compile for each new set of shapes, and keep the latest few."""
+    declared, open_names = job.source.model.inputs, job.open_inputs()
+
+    @lru_cache(_MOST_SPECIALISATIONS)
+    def runner(*shapes: tuple[int, ...]) -> runtime.Runner:
+        settled = job.with_shapes(dict(zip(open_names, shapes, strict=True)))
+        return runtime.load(settled.cached() or settled.compile())
+
+    def run(inputs: Mapping[str, object]) -> dict[str, Array]:
+        check_names(inputs, [x.name for x in declared])
+        arrays = {x.name: checked_array(x.name, inputs[x.name], x.dtype) for x in declared}
+        return runner(*(arrays[name].shape for name in open_names)).run(arrays)
+
+    return run

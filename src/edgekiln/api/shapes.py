@@ -1,0 +1,95 @@
+"""Settles a model's input shapes from what it declares and what the user gives."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from edgekiln.errors import InputError
+from edgekiln.symbolic import Dim, symbol
+
+if TYPE_CHECKING:
+    from edgekiln.frontends.onnx import DeclaredInput
+
+Size: TypeAlias = int | range
+Shapes: TypeAlias = Mapping[str, tuple[Size, ...]]
+
+_LARGEST_SIZE = 2**31 - 1
+
+
+def checked(shapes: object) -> Shapes:
+    """The `shapes` argument in one normal form."""
+    if not isinstance(shapes, Mapping):
+        raise InputError('shapes must map input names to shapes, as in {"x": (1, 3, 224, 224)}')
+    return {str(name): _checked_shape(name, shape) for name, shape in shapes.items()}
+
+
+def _checked_shape(name: object, shape: Any) -> tuple[Size, ...]:
+    def size(given: Any) -> Size:
+        sizes = given if isinstance(given, range) else [operator.index(given)]
+        least = 1 if isinstance(given, range) else 0
+        if not sizes or not least <= sizes[0] <= sizes[-1] <= _LARGEST_SIZE:
+            raise ValueError
+        return sizes[0] if len(sizes) == 1 else range(sizes[0], sizes[-1] + 1, given.step)
+
+    try:
+        if isinstance(shape, range):
+            raise TypeError
+        return tuple(map(size, shape))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"the shape of {name!r} must list sizes or rising, positive ranges, not {shape!r}"
+        ) from None
+
+
+def describe(shape: Sequence[object]) -> str:
+    def size(dim: object) -> str:
+        if isinstance(dim, range):
+            return f"{dim[0]}..{dim[-1]}" + (f"..{dim.step}" if dim.step > 1 else "")
+        return "?" if dim is None else str(dim)
+
+    return f"({', '.join(map(size, shape))}{',' * (len(shape) == 1)})"
+
+
+def settle(inputs: Sequence[DeclaredInput], given: Shapes) -> dict[str, tuple[Size, ...]]:
+    """The shape of each input for which nothing is left open."""
+    if unknown := given.keys() - {x.name for x in inputs}:
+        names = ", ".join(repr(x.name) for x in inputs) or "none"
+        raise InputError(f"the model has no input {min(unknown)!r}; its inputs are {names}")
+    settled = {}
+    for x in inputs:
+        if x.name in given:
+            settled[x.name] = shape = given[x.name]
+            if x.shape is not None and not _agrees(x.shape, shape):
+                raise InputError(
+                    f"input {x.name!r} must have shape {describe(x.shape)}, not {describe(shape)}"
+                )
+        elif x.shape is not None:
+            fixed = tuple(dim for dim in x.shape if isinstance(dim, int))
+            if fixed == x.shape:
+                settled[x.name] = fixed
+    return settled
+
+
+def _agrees(declared: Sequence[int | str | None], shape: Sequence[Size]) -> bool:
+    pairs = zip(declared, shape, strict=False)
+    return len(declared) == len(shape) and all(a == b for a, b in pairs if isinstance(a, int))
+
+
+def as_dims(inputs: Sequence[DeclaredInput], shapes: Shapes) -> dict[str, tuple[Dim, ...]]:
+    """Each range becomes `start + step * symbol`, so the compiler knows what divides it.
+
+    Equal ranges share a symbol where the model gives their dimensions one name.
+    """
+    dims: dict[object, Dim] = {}
+
+    def dim(x: DeclaredInput, axis: int, size: Size) -> Dim:
+        if isinstance(size, int):
+            return size
+        key = (x.shape and x.shape[axis]) or (x.name, axis), size
+        first, offset = divmod(size.start, size.step)
+        unknown = symbol(f"s{len(dims)}", first, first + len(size) - 1)
+        return dims.setdefault(key, unknown * size.step + offset)
+
+    return {x.name: tuple(dim(x, *each) for each in enumerate(shapes[x.name])) for x in inputs}

@@ -1,0 +1,77 @@
+"""The model that a user names: a path, a hub address, bytes or a `ModelProto`."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from edgekiln import hub
+from edgekiln.errors import ModelError
+
+if TYPE_CHECKING:
+    from edgekiln.frontends.onnx import OnnxModel
+
+
+@dataclass(frozen=True)
+class Source:
+    data: bytes
+    label: str = ""
+    """What errors call it."""
+    folder: Path | None = None
+    fetch: Callable[[str], object] | None = None
+
+    @staticmethod
+    def open(model: object) -> Source:
+        if isinstance(model, bytes | bytearray | memoryview):
+            return Source(bytes(model))
+        if isinstance(model, str) and model.startswith(hub.SCHEME):
+            path, folder = hub.resolve(model), model.rpartition("/")[0]
+            return Source(
+                _read(path), model, path.parent, lambda file: hub.resolve(f"{folder}/{file}")
+            )
+        if isinstance(model, str | os.PathLike):
+            path = Path(os.fsdecode(model))
+            return Source(_read(path), str(path), path.absolute().parent)
+        if type(model).__name__ == "ModelProto" and hasattr(model, "SerializeToString"):
+            return Source(model.SerializeToString())
+        raise ModelError(
+            "a model is a path, an hf:// address, bytes or an onnx.ModelProto, "
+            f"not {type(model).__name__}"
+        )
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.data).hexdigest()
+
+    @cached_property
+    def model(self) -> OnnxModel:
+        from edgekiln.frontends import onnx  # Slow to import, and a cached model never needs it.
+
+        try:
+            return onnx.load(self.data, self.folder, self.fetch)
+        except ModelError as fault:
+            raise ModelError(f"{self.label}: {fault}") if self.label else fault from None
+
+    def external_digests(self, files: Iterable[str]) -> dict[str, str]:
+        """Of files beside the model. One that cannot be read has an empty digest."""
+        digests = dict.fromkeys(files, "")
+        for name in digests if self.folder else ():
+            try:
+                with Path(self.folder or "", name).open("rb") as file:
+                    digests[name] = hashlib.file_digest(file, "sha256").hexdigest()
+            except OSError:
+                continue
+        return digests
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except (OSError, ValueError) as fault:
+        reason = fault.strerror if isinstance(fault, OSError) else fault
+        raise ModelError(f"cannot read the model {str(path)!r}: {reason}") from None

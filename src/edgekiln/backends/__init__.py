@@ -1,0 +1,1 @@
+"""Back ends turn a scheduled graph into a package."""

@@ -1,0 +1,5 @@
+"""The CPU back end: loop IR, through LLVM, to one freestanding code image."""
+
+from edgekiln.backends.cpu.program import Program, generate
+
+__all__ = ["Program", "generate"]

@@ -1,0 +1,31 @@
+"""A program that does nothing but multiply-accumulate, for measuring a core's peak."""
+
+from edgekiln.backends.cpu import native
+from edgekiln.backends.cpu.link import link
+from edgekiln.dtypes import DType
+from edgekiln.loops import POINTER, Builder
+from edgekiln.loops.llvm import Module
+from edgekiln.targets import Target
+
+_ROUNDS = 100_000
+
+
+def peak_program(target: Target) -> tuple[bytes, int]:
+    """Code to call with a pointer to 4 KiB of zeros, and the multiply-accumulates in one call."""
+    b, lanes = Builder(POINTER), target.lanes(DType.f32)
+    (memory,) = b.parameters
+    # Loaded, not constant, so that LLVM can merge none of the chains.
+    factor, addend, *starts = (
+        b.load(memory, i * lanes, DType.f32, lanes) for i in range(target.registers - 2)
+    )
+    chains = [b.variable(start) for start in starts]
+    for _ in b.loop(0, _ROUNDS):
+        for chain in chains:
+            chain.set(chain.fma(factor, addend))
+    for i, chain in enumerate(chains):
+        b.store(memory, i * lanes, chain)
+    module = Module(target)
+    module.add("peak", b.finish())
+    code, functions = link(native.object_code(module.text(), target))
+    assert functions["peak"] == 0
+    return code, _ROUNDS * len(chains) * lanes

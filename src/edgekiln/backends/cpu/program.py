@@ -1,0 +1,150 @@
+"""Assembles a scheduled graph's kernels, memory plan and weights into a package."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from edgekiln.backends.cpu import entry, native, threads
+from edgekiln.backends.cpu.entry import Record
+from edgekiln.backends.cpu.link import link
+from edgekiln.backends.cpu.steps import generate_step
+from edgekiln.dtypes import Array
+from edgekiln.ir import Graph
+from edgekiln.kernels import Argument
+from edgekiln.loops.llvm import Module
+from edgekiln.package import Layer, Location, Manifest, Package, Partition, Tensor, abi, allocate
+from edgekiln.package.abi import Frame
+from edgekiln.schedule import Buffer, MemoryPlan, Step, aligned, assign_storage, plan_memory
+from edgekiln.targets import Target
+
+
+@dataclass(frozen=True)
+class Program:
+    """A model as LLVM IR, with everything else that its package needs."""
+
+    target: Target
+    text: str
+    weights: Array
+    manifest: Manifest
+    """Complete but for the entry points."""
+
+    def assembly(self) -> str:
+        return native.assembly(self.text, self.target)
+
+    def package(self) -> Package:
+        code, functions = link(native.object_code(self.text, self.target))
+        entry_points = {name: functions[name] for name in (abi.RUN, abi.WORK) if name in functions}
+        return Package(replace(self.manifest, entry_points=entry_points), code, self.weights)
+
+
+class _Call(NamedTuple):
+    kernel: str
+    threads: int
+    arguments: list[Argument]
+    description: str
+
+
+class _Addresses:
+    """Finds each buffer as a base in the frame and an offset, placing constants as they come."""
+
+    def __init__(self, graph: Graph, plan: MemoryPlan, first_constant: int) -> None:
+        self._plan = plan
+        self._first_output = Frame.TENSORS + len(graph.inputs)
+        self.constants: dict[Buffer, int] = {}
+        self.weight_bytes = aligned(first_constant)
+
+    def of(self, buffer: Buffer, offset: int = 0) -> tuple[int, int]:
+        if buffer.kind == "arena":
+            return Frame.ARENA, self._plan.offsets[buffer] + offset
+        if buffer.kind == "constant":
+            if buffer not in self.constants:
+                self.constants[buffer] = self.weight_bytes
+                self.weight_bytes += aligned(buffer.size)
+            return Frame.WEIGHTS, self.constants[buffer] + offset
+        first = Frame.TENSORS if buffer.kind == "input" else self._first_output
+        return first + buffer.position, offset
+
+
+def generate(
+    graph: Graph, target: Target, thread_count: int, progress: Callable[[int, int], None]
+) -> Program:
+    """`graph` has been through the pipeline. `progress` is told the steps done and their total."""
+    steps = assign_storage(graph)
+    plan = plan_memory(steps)
+    first_symbol = Frame.TENSORS + len(graph.inputs) + len(graph.outputs)
+    symbol_slots = {unknown: first_symbol + i for i, unknown in enumerate(graph.symbols)}
+
+    module, calls, scratch_bytes = Module(target), [], 0
+    for step in steps:
+        code = generate_step(step, target, thread_count, symbol_slots)
+        name = module.add_shared(code.description.split()[0].strip(","), code.function)
+        calls.append(_Call(name, code.threads, code.arguments, code.description))
+        scratch_bytes = max(scratch_bytes, code.scratch_bytes)
+        progress(len(calls), len(steps))
+
+    kernels = list(dict.fromkeys(call.kernel for call in calls))
+    width = max((call.threads for call in calls), default=1)
+    module.add(threads.PERFORM, entry.perform(kernels, plan.size, scratch_bytes))
+    module.add(abi.RUN, entry.run(len(steps), symbol_slots, is_threaded=width > 1))
+    for name, function in threads.functions(width).items() if width > 1 else ():
+        module.add(name, function)
+
+    table_words = sum(Record.WORDS + 2 * len(call.arguments) for call in calls)
+    addresses = _Addresses(graph, plan, 8 * table_words)
+    weights = _weights(_step_table(calls, kernels, addresses), addresses)
+    layers = tuple(_layer(*pair, addresses) for pair in zip(steps, calls, strict=True))
+
+    manifest = Manifest(
+        abi=abi.VERSION,
+        target=target.name,
+        architecture=target.architecture,
+        requires=tuple(sorted(target.requires)),
+        threads=width,
+        entry_points={},
+        symbols=tuple(symbol_slots),
+        inputs=tuple(Tensor(x.name, x.dtype, x.shape) for x in graph.inputs),
+        outputs=tuple(Tensor(name, x.dtype, x.shape) for name, x in graph.outputs.items()),
+        partitions=(Partition("cpu", layers),),
+        arena_bytes=plan.size,
+        peak_live_bytes=plan.peak_live,
+        scratch_bytes=scratch_bytes,
+    )
+
+    return Program(target, module.text(), weights, manifest)
+
+
+def _step_table(calls: Sequence[_Call], kernels: Sequence[str], addresses: _Addresses) -> Array:
+    numbers = {name: number for number, name in enumerate(kernels)}
+    records: list[int] = []
+    arguments: list[int] = []
+    for call in calls:
+        distance = Record.WORDS * len(calls) + len(arguments) - len(records)
+        records += [numbers[call.kernel], call.threads, 8 * distance]
+        arguments += [word for argument in call.arguments for word in addresses.of(*argument)]
+    return np.array(records + arguments, "<i8")
+
+
+def _weights(table: Array, addresses: _Addresses) -> Array:
+    blob = allocate(addresses.weight_bytes)
+    pieces = [(0, table), *((start, buffer.data) for buffer, start in addresses.constants.items())]
+    for start, data in pieces:
+        assert data is not None
+        np.ndarray(data.shape, data.dtype, blob, start)[...] = data
+    return blob
+
+
+def _layer(step: Step, call: _Call, addresses: _Addresses) -> Layer:
+    view = step.result
+    strides = view.strides
+    assert strides is not None
+    base, offset = addresses.of(view.buffer)
+    return Layer(
+        nodes=step.origins,
+        kernel=call.description,
+        macs=step.op.body.macs,
+        threads=call.threads,
+        result=Tensor(step.tensor, view.dtype, view.shape),
+        location=Location(int(base), offset, view.origin, strides),
+    )

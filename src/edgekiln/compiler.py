@@ -1,0 +1,21 @@
+"""The way through the compiler, from a front end's graph to a program."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from edgekiln.backends import cpu
+from edgekiln.ir import Graph
+from edgekiln.passes import Observer, pipeline, run_passes
+from edgekiln.targets import Target
+
+
+def compile_graph(
+    graph: Graph,
+    target: Target,
+    threads: int,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    after_pass: Observer | None = None,
+) -> cpu.Program:
+    scheduled = run_passes(graph, pipeline(target), after_pass)
+    program = cpu.generate(scheduled, target, threads, progress)
+    return replace(program, manifest=replace(program.manifest, macs=graph.macs))

@@ -1,0 +1,66 @@
+"""The entry ABI: all that a code image and its caller must agree on. Fields are 64-bit words.
+
+    int64_t edgekiln_run(Frame *frame);      runs the model; 0 means success
+    int64_t edgekiln_work(Member *member);   a worker thread's whole life, until `Team.STOP`
+
+The image is position-independent, has no mutable data, and calls only the hooks it is given.
+"""
+
+from enum import IntEnum
+
+VERSION = 1
+
+RUN = "edgekiln_run"
+WORK = "edgekiln_work"
+
+ALIGNMENT = 64
+"""Of the weights, the arena and the team. Inputs and outputs need only their element's."""
+
+
+class Status(IntEnum):
+    OK = 0
+    SIZE_OUT_OF_RANGE = 1
+
+
+class Frame(IntEnum):
+    """One run. Pointers to the inputs, then to the outputs, then each symbol's value follow."""
+
+    TEAM = 0
+    """Null to run on the calling thread alone. A team serves one run at a time."""
+    OBSERVER = 1
+    """Null, or `void observer(int64_t layers_done)`, called at the start and after each layer."""
+    WEIGHTS = 2
+    ARENA = 3
+    """The planned buffers, followed by each thread's scratch memory. Any contents will do."""
+    TENSORS = 4
+
+
+class Team(IntEnum):
+    """Zeroed but for the hooks. Fields that different threads write are 128 bytes apart."""
+
+    YIELD = 0
+    """`yield()`: let another thread have this core."""
+    PARK = 1
+    """`park(handle)`: wait on a counting semaphore."""
+    WAKE = 2
+    """`wake(handle)`: post to it."""
+    STOP = 3
+    """The owner sets this, and then wakes every worker, to make them return."""
+    EPOCH = 16
+    FRAME = 17
+    STEP = 18
+    WIDTH = 19
+    UNFINISHED = 32
+    MEMBERS = 48
+    """One `Member` for each thread that the model was compiled for. The first is the caller."""
+
+
+class Member(IntEnum):
+    """The owner fills in the handle, the team and the number. A member may lack a thread."""
+
+    SHARE = 0
+    PARKED = 16
+    HANDLE = 17
+    TEAM = 18
+    NUMBER = 19
+    WORDS = 32

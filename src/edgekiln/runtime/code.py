@@ -1,0 +1,32 @@
+"""Executable memory."""
+
+import ctypes
+import mmap
+from collections.abc import Callable
+from functools import cache
+
+from edgekiln.errors import TargetError
+
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
+
+
+@cache
+def libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
+class Code:
+    """An image, mapped for as long as this object lives. It is never writable and executable."""
+
+    def __init__(self, image: bytes) -> None:
+        self._pages = mmap.mmap(-1, len(image), flags=mmap.MAP_PRIVATE)
+        self._pages.write(image)
+        self.address = ctypes.addressof(ctypes.c_char.from_buffer(self._pages))
+        # Linux brings the instruction cache up to date when pages first become executable.
+        span = ctypes.c_void_p(self.address), ctypes.c_size_t(len(image))
+        if libc().mprotect(*span, mmap.PROT_READ | mmap.PROT_EXEC):
+            raise TargetError("this system does not let the process make memory executable")
+
+    def function(self, offset: int) -> Callable[[int], int]:
+        """An entry point. Calling it releases the GIL."""
+        return _ENTRY(self.address + offset)

@@ -1,0 +1,112 @@
+"""Runs an AArch64 package on another machine, under QEMU.
+
+Each run is a static executable of its own: the image, the weights and the inputs at fixed
+addresses, and a few instructions that call the entry point and write out the results. So no cross
+compiler or linker is needed.
+"""
+
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from edgekiln import host
+from edgekiln.dtypes import Array
+from edgekiln.errors import CompilerError, TargetError
+from edgekiln.package import Package, abi
+from edgekiln.package.abi import Frame
+from edgekiln.runtime.signature import empty_outputs, match_inputs
+
+_BASE = 0x400000
+_PAGE = 0x10000
+_ELF_HEADER = struct.Struct("<4sBBB9xHHIQQQIHHH6x")
+_SEGMENT = struct.Struct("<IIQQQQQQ")
+
+# Followed by four words: the frame, the entry point, and the start and length of the results.
+_START = struct.pack(
+    "<12I",
+    0x58000180,  # ldr x0, frame
+    0x580001A9,  # ldr x9, entry
+    0xD63F0120,  # blr x9
+    0xAA0003F3,  # mov x19, x0
+    0xD2800020,  # mov x0, #1 (standard output)
+    0x58000161,  # ldr x1, start
+    0x58000182,  # ldr x2, length
+    0xD2800808,  # mov x8, #64 (write)
+    0xD4000001,  # svc #0
+    0xAA1303E0,  # mov x0, x19
+    0xD2800BA8,  # mov x8, #93 (exit)
+    0xD4000001,  # svc #0
+)
+
+
+class Emulator:
+    def __init__(self, package: Package) -> None:
+        self.package = package
+        self.manifest = package.manifest
+
+    def run(self, inputs: Mapping[str, object]) -> dict[str, Array]:
+        m = self.manifest
+        arrays, sizes = match_inputs(m.inputs, inputs)
+        outputs = empty_outputs(m.outputs, sizes)
+        memory = bytearray(_PAGE)
+
+        def place(data: bytes, alignment: int = abi.ALIGNMENT) -> int:
+            memory.extend(bytes(-len(memory) % alignment) + data)
+            return _BASE + len(memory) - len(data)
+
+        code = place(self.package.code, _PAGE)
+        frame = [0] * Frame.TENSORS
+        # On a page of its own, or QEMU would translate the code again after each store.
+        frame[Frame.WEIGHTS] = place(self.package.weights.tobytes(), _PAGE)
+        frame[Frame.ARENA] = place(b"\xff" * (m.arena_bytes + m.scratch_bytes))
+        frame += [place(array.tobytes()) for array in arrays]
+        start = place(b"")
+        results = [place(bytes(array.nbytes)) for array in outputs.values()]
+        length = place(b"") - start
+        frame += [*results, *(sizes[unknown] for unknown in m.symbols)]
+        words = (
+            place(np.array(frame, "<u8").tobytes()),
+            code + m.entry_points[abi.RUN],
+            start,
+            length,
+        )
+        header = _executable_header(len(memory)) + _START + struct.pack("<4Q", *words)
+        memory[: len(header)] = header
+
+        written = self._execute(memory, length)
+        for array, address in zip(outputs.values(), results, strict=True):
+            array[...] = np.ndarray(array.shape, array.dtype, written, address - start)
+        return outputs
+
+    def _execute(self, program: bytearray, length: int) -> bytes:
+        target = self.manifest.target
+        if sys.platform != "linux":
+            raise TargetError(f"running code for {target} needs Linux, not {host.description()}")
+        qemu = shutil.which("qemu-aarch64") or shutil.which("qemu-aarch64-static")
+        if qemu is None:
+            raise TargetError(
+                f"running code for {target} here needs qemu-aarch64; install qemu-user"
+            )
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model")
+            path.write_bytes(program)
+            path.chmod(0o700)
+            done = subprocess.run([qemu, "-cpu", target, path], capture_output=True, check=False)
+        if done.returncode or len(done.stdout) != length:
+            message = done.stderr.decode(errors="replace").strip()
+            raise CompilerError(f"the emulated run ended with status {done.returncode}: {message}")
+        return done.stdout
+
+
+def _executable_header(size: int) -> bytes:
+    """A 64-bit, little-endian AArch64 executable that is one segment, starting right after this."""
+    entry = _BASE + _ELF_HEADER.size + _SEGMENT.size
+    sizes = _ELF_HEADER.size, _SEGMENT.size, 1
+    header = _ELF_HEADER.pack(b"\x7fELF", 2, 1, 1, 2, 183, 1, entry, _ELF_HEADER.size, 0, 0, *sizes)
+    return header + _SEGMENT.pack(1, 7, 0, _BASE, _BASE, size, size, _PAGE)

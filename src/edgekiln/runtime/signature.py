@@ -1,0 +1,100 @@
+"""Checks a caller's arrays against a model's inputs."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from edgekiln.dtypes import Array, DType
+from edgekiln.errors import InputError
+from edgekiln.package import Tensor
+from edgekiln.symbolic import Dim, Expr, Symbol, bounds, substitute
+
+
+def check_names(given: object, expected: Collection[str]) -> None:
+    listed = ", ".join(map(repr, expected)) or "none"
+    if not isinstance(given, Mapping):
+        kind = type(given).__name__
+        raise InputError(f"inputs must be a dict of arrays, not {kind}; the model's are {listed}")
+    if unknown := [name for name in given if name not in expected]:
+        raise InputError(f"the model has no input {unknown[0]!r}; its inputs are {listed}")
+    if missing := [name for name in expected if name not in given]:
+        raise InputError(f"no value was given for {', '.join(map(repr, missing))}")
+
+
+def checked_array(name: str, given: object, dtype: DType) -> Array:
+    """The input as dense, aligned, row-major memory. It is copied only if it must be."""
+    try:
+        array = np.asarray(given)
+    except (TypeError, ValueError, RuntimeError) as fault:
+        raise InputError(f"input {name!r} is not an array: {fault}") from None
+    if array.dtype != dtype.numpy:
+        raise InputError(f"input {name!r} must be {dtype.numpy}, not {array.dtype}")
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()
+
+
+def match_inputs(
+    tensors: Sequence[Tensor], given: Mapping[str, object]
+) -> tuple[list[Array], dict[Symbol, int]]:
+    """The arrays in the model's order, and the value that they give each symbol."""
+    try:
+        found = [given[tensor.name] for tensor in tensors]
+        has_all_names = len(given) == len(found)
+    except (LookupError, TypeError):
+        has_all_names = False
+    if not has_all_names:
+        check_names(given, [tensor.name for tensor in tensors])
+    arrays, sizes = [], dict[Symbol, int]()
+    for tensor, value in zip(tensors, found, strict=True):
+        array = checked_array(tensor.name, value, tensor.dtype)
+        if array.shape != tensor.shape and not _fits(array.shape, tensor.shape, sizes):
+            expected = describe_shape([substitute(dim, sizes) for dim in tensor.shape])
+            raise InputError(f"input {tensor.name!r} must have shape {expected}, not {array.shape}")
+        arrays.append(array)
+    return arrays, sizes
+
+
+def empty_outputs(tensors: Sequence[Tensor], sizes: Mapping[Symbol, int]) -> dict[str, Array]:
+    return {
+        t.name: np.empty(
+            [d if isinstance(d, int) else fixed(d, sizes) for d in t.shape], t.dtype.numpy
+        )
+        for t in tensors
+    }
+
+
+def fixed(dim: Dim, sizes: Mapping[Symbol, int]) -> int:
+    size = substitute(dim, sizes)
+    assert isinstance(size, int)
+    return size
+
+
+def as_range(dim: Expr) -> range:
+    """The sizes that an input's dimension allows. It is `start + step * symbol`."""
+    (step,), (lo, hi) = dim.terms.values(), bounds(dim)
+    return range(lo, hi + 1, step)
+
+
+def describe_shape(shape: Sequence[Dim]) -> str:
+    def describe(dim: Dim) -> str:
+        if not isinstance(dim, Expr):
+            return str(dim)
+        sizes = as_range(dim)
+        return f"{sizes[0]}..{sizes[-1]}" + (f"..{sizes.step}" if sizes.step > 1 else "")
+
+    return f"({', '.join(map(describe, shape))}{',' * (len(shape) == 1)})"
+
+
+def _fits(shape: Sequence[int], expected: Sequence[Dim], sizes: dict[Symbol, int]) -> bool:
+    """Adds the symbols that the shape settles to `sizes`, if it fits."""
+    if len(shape) != len(expected):
+        return False
+    settled = dict(sizes)
+    for size, dim in zip(shape, expected, strict=True):
+        if isinstance(dim, Expr) and size in (allowed := as_range(dim)):
+            (unknown,) = dim.symbols
+            settled.setdefault(unknown, unknown.lo + allowed.index(size))
+        if substitute(dim, settled) != size:
+            return False
+    sizes.update(settled)
+    return True
