@@ -1,0 +1,55 @@
+"""What every test shares: a cache of its own, the `--full` option, seeds and machines."""
+
+import os
+import shutil
+import tempfile
+
+import pytest
+
+from tests.harness import MACHINES, TARGETS_ON_HOST, Sketch
+
+FULL_SEEDS_FACTOR = 6
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run more seeds and denser sweeps")
+
+
+def pytest_configure(config):
+    cache = tempfile.mkdtemp(prefix="edgekiln-tests-")
+    config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    os.environ.update(EDGEKILN_CACHE_DIR=cache, ORT_DISABLE_TELEMETRY="1")
+    config.addinivalue_line("markers", "seeds(count): repeat with so many seeds, more if --full")
+
+
+def pytest_generate_tests(metafunc):
+    if marker := metafunc.definition.get_closest_marker("seeds"):
+        factor = FULL_SEEDS_FACTOR if metafunc.config.getoption("full") else 1
+        metafunc.parametrize("seed", range(marker.args[0] * factor))
+
+
+@pytest.fixture
+def full(request):
+    return request.config.getoption("full")
+
+
+@pytest.fixture
+def seed():
+    """Replaced by each of a range in tests that are marked `seeds`."""
+    return 0
+
+
+@pytest.fixture
+def sketch(request, seed):
+    """Seeded by the test's name and parameters, so that each machine meets different cases."""
+    return Sketch(f"{request.node.name} {seed}")
+
+
+@pytest.fixture(params=TARGETS_ON_HOST)
+def target(request):
+    return TARGETS_ON_HOST[request.param]
+
+
+@pytest.fixture(params=MACHINES)
+def machine(request):
+    return MACHINES[request.param]
