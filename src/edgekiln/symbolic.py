@@ -14,14 +14,13 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 Dim: TypeAlias = "int | Expr"
 Bounds: TypeAlias = tuple[int, int]
 
 
-@dataclass(frozen=True)
-class Symbol:
+class Symbol(NamedTuple):
     """An unknown integer between `lo` and `hi` inclusive."""
 
     name: str
@@ -32,7 +31,7 @@ class Symbol:
     def bounds(self) -> Bounds:
         return self.lo, self.hi
 
-    @cached_property
+    @property
     def dim(self) -> Expr:
         return Expr({(self,): 1})
 
@@ -139,10 +138,6 @@ class Expr:
         )
 
     def __hash__(self) -> int:
-        return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
         return hash((frozenset(self.terms.items()), self.constant))
 
     @cached_property

@@ -1,7 +1,7 @@
 """What all kernels have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TypeAlias
 
 from edgekiln import ir
@@ -34,6 +34,10 @@ class Kernel(ABC):
     description: str
 
     @abstractmethod
+    def signature(self) -> Hashable:
+        """All that `compute` depends on. Kernels with equal signatures share their code."""
+
+    @abstractmethod
     def compute(self, box: Box) -> None:
         """`box` is one task, or some rows of one image with all their channels and columns."""
 
@@ -47,19 +51,34 @@ class FusedKernel(Kernel):
         self.result = result
         self.shape = result.view.shape
         self.memories = dict(zip(op.body.inputs, operands, strict=True))
-        self._anchor = op.anchor
+        self._body, self._anchor = op.body, op.anchor
         (self.output,) = op.body.outputs.values()
         chain = [node for node in op.body.nodes if isinstance(node.op, Pointwise)]
         self.pointwise_cycles = 2 + sum(pointwise.cycles(node.op) for node in chain)
-        for node in chain:
-            for operand in node.inputs:
-                if operand.constant is not None and not _is_uniform(operand.constant):
+        self._immediates: dict[ir.Value, float] = {}
+        for operand in (operand for node in chain for operand in node.inputs):
+            if (data := operand.constant) is not None:
+                if _is_uniform(data):
+                    self._immediates[operand] = data.flat[0].item() if data.size else 0
+                else:
                     self.memory(operand, result.view.layout)
         self.prepare()
 
     @abstractmethod
     def prepare(self) -> None:
         """Bind what the anchor reads, and set `task`, `cycles` and `description`."""
+
+    def signature(self) -> Hashable:
+        values = [*self._body.inputs, *(node.result for node in self._body.nodes)]
+        numbers = {value: number for number, value in enumerate(values)}
+
+        def describe(value: ir.Value) -> Hashable:
+            place = self.memories[value].view.address if value in self.memories else None
+            # Only an immediate's value is in the code. Other constants arrive as arguments.
+            meaning = self._immediates.get(value, value.op if value.operands else None)
+            return repr(meaning), value.type, place, *(numbers[x] for x in value.operands)
+
+        return self.result.view.address, *map(describe, values)
 
     @property
     def anchor(self) -> ir.Node:
@@ -82,9 +101,8 @@ class FusedKernel(Kernel):
                 return known[value]
             if value in self.memories:
                 known[value] = self.memories[value].load(broadcast_index(index, value.shape), lanes)
-            elif value.constant is not None:
-                number = value.constant.flat[0].item() if value.constant.size else 0
-                known[value] = self.b.literal(number, value.dtype, lanes)
+            elif value in self._immediates:
+                known[value] = self.b.literal(self._immediates[value], value.dtype, lanes)
             else:
                 assert value.op is not None
                 known[value] = pointwise.apply(value.op, *map(vector, value.operands))

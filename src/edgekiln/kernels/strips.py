@@ -1,6 +1,6 @@
 """A chain of kernels, run on a few rows at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from edgekiln import ir
 from edgekiln.kernels.kernel import Box, Kernel
@@ -41,6 +41,11 @@ class StripsKernel(Kernel):
         self.task = 1, channels, op.rows, width
         self.cycles = sum(stage.cycles for stage in self.stages)
         self.description = " + ".join(stage.description for stage in self.stages)
+
+    def signature(self) -> Hashable:
+        numbers = {value: number for number, value in enumerate(self.memories)}
+        wiring = tuple(numbers[value] for node in self.nodes for value in node.inputs)
+        return self.task, wiring, *(stage.signature() for stage in self.stages)
 
     def compute(self, box: Box) -> None:
         boxes = [box]

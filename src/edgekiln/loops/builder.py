@@ -96,10 +96,10 @@ class Value:
         return self.apply("less_equal", other)
 
     def __gt__(self, other: Value | float) -> Value:
-        return self.like(other) < self
+        return self.like(other).apply("less", self)
 
     def __ge__(self, other: Value | float) -> Value:
-        return self.like(other) <= self
+        return self.like(other).apply("less_equal", self)
 
     def __bool__(self) -> bool:
         raise TypeError("this value is known only at run time: use Builder.when")

@@ -82,7 +82,7 @@ class Manifest:
     @staticmethod
     def from_json(text: str) -> Manifest:
         fields = json.loads(text)
-        symbols = tuple(Symbol(**symbol) for symbol in fields["symbols"])
+        symbols = tuple(Symbol(*symbol) for symbol in fields["symbols"])
         names = {symbol.name: symbol.dim for symbol in symbols}
 
         def dim(stored: int | str) -> Dim:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -61,6 +62,8 @@ class View:
         return View.dense(buffer, TensorType(DType.of(data), data.shape, layout=layout))
 
     def at(self, index: Index) -> Dim:
+        if (strides := self.strides) is not None:  # The usual case, and much the quicker.
+            return sum(map(operator.mul, index, strides), self.origin)
         return substitute(self.address, dict(zip(self._axes, index, strict=True)))
 
     def through(self, op: Reindex) -> View:
@@ -70,9 +73,9 @@ class View:
             self.buffer, self.dtype, shape, self.at(op.source(_generic_index(shape), self.shape))
         )
 
-    @property
+    @cached_property
     def origin(self) -> Dim:
-        return self.at((0,) * len(self.shape))
+        return substitute(self.address, dict.fromkeys(self._axes, 0))
 
     @cached_property
     def strides(self) -> tuple[Dim, ...] | None:

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from edgekiln.backends.cpu import entry, native, threads
 from edgekiln.backends.cpu.entry import Record
 from edgekiln.backends.cpu.link import link
-from edgekiln.backends.cpu.steps import generate_step
+from edgekiln.backends.cpu.steps import KernelCall, StepFunctions
 from edgekiln.dtypes import Array
 from edgekiln.ir import Graph
-from edgekiln.kernels import Argument
 from edgekiln.loops.llvm import Module
 from edgekiln.package import Layer, Location, Manifest, Package, Partition, Tensor, abi, allocate
 from edgekiln.package.abi import Frame
@@ -37,13 +35,6 @@ class Program:
         code, functions = link(native.object_code(self.text, self.target))
         entry_points = {name: functions[name] for name in (abi.RUN, abi.WORK) if name in functions}
         return Package(replace(self.manifest, entry_points=entry_points), code, self.weights)
-
-
-class _Call(NamedTuple):
-    kernel: str
-    threads: int
-    arguments: list[Argument]
-    description: str
 
 
 class _Addresses:
@@ -76,24 +67,21 @@ def generate(
     first_symbol = Frame.TENSORS + len(graph.inputs) + len(graph.outputs)
     symbol_slots = {unknown: first_symbol + i for i, unknown in enumerate(graph.symbols)}
 
-    module, calls, scratch_bytes = Module(target), [], 0
+    module, calls = Module(target), []
+    functions = StepFunctions(module, thread_count, symbol_slots)
     for step in steps:
-        code = generate_step(step, target, thread_count, symbol_slots)
-        name = module.add_shared(code.description.split()[0].strip(","), code.function)
-        calls.append(_Call(name, code.threads, code.arguments, code.description))
-        scratch_bytes = max(scratch_bytes, code.scratch_bytes)
+        calls.append(functions.add(step))
         progress(len(calls), len(steps))
 
-    kernels = list(dict.fromkeys(call.kernel for call in calls))
     width = max((call.threads for call in calls), default=1)
-    module.add(threads.PERFORM, entry.perform(kernels, plan.size, scratch_bytes))
+    module.add(threads.PERFORM, entry.perform(functions.names, plan.size, functions.scratch_bytes))
     module.add(abi.RUN, entry.run(len(steps), symbol_slots, is_threaded=width > 1))
     for name, function in threads.functions(width).items() if width > 1 else ():
         module.add(name, function)
 
     table_words = sum(Record.WORDS + 2 * len(call.arguments) for call in calls)
     addresses = _Addresses(graph, plan, 8 * table_words)
-    weights = _weights(_step_table(calls, kernels, addresses), addresses)
+    weights = _weights(_step_table(calls, addresses), addresses)
     layers = tuple(_layer(*pair, addresses) for pair in zip(steps, calls, strict=True))
 
     manifest = Manifest(
@@ -109,19 +97,18 @@ def generate(
         partitions=(Partition("cpu", layers),),
         arena_bytes=plan.size,
         peak_live_bytes=plan.peak_live,
-        scratch_bytes=scratch_bytes,
+        scratch_bytes=functions.scratch_bytes,
     )
 
     return Program(target, module.text(), weights, manifest)
 
 
-def _step_table(calls: Sequence[_Call], kernels: Sequence[str], addresses: _Addresses) -> Array:
-    numbers = {name: number for number, name in enumerate(kernels)}
+def _step_table(calls: Sequence[KernelCall], addresses: _Addresses) -> Array:
     records: list[int] = []
     arguments: list[int] = []
     for call in calls:
         distance = Record.WORDS * len(calls) + len(arguments) - len(records)
-        records += [numbers[call.kernel], call.threads, 8 * distance]
+        records += [call.function, call.threads, 8 * distance]
         arguments += [word for argument in call.arguments for word in addresses.of(*argument)]
     return np.array(records + arguments, "<i8")
 
@@ -135,7 +122,7 @@ def _weights(table: Array, addresses: _Addresses) -> Array:
     return blob
 
 
-def _layer(step: Step, call: _Call, addresses: _Addresses) -> Layer:
+def _layer(step: Step, call: KernelCall, addresses: _Addresses) -> Layer:
     view = step.result
     strides = view.strides
     assert strides is not None

@@ -3,56 +3,69 @@
 task_count = function(frame, arguments, scratch, first_task, stop_task)
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
 from math import prod
+from typing import NamedTuple
 
 from edgekiln.dtypes import DType
-from edgekiln.kernels import Argument, Site, make_kernel
-from edgekiln.loops import POINTER, WORD, Builder, Function, Span, maths
+from edgekiln.kernels import Argument, Kernel, Site, make_kernel
+from edgekiln.loops import POINTER, WORD, Builder, Span, maths
+from edgekiln.loops.llvm import Module
 from edgekiln.ops import unflatten
-from edgekiln.schedule import Step
+from edgekiln.schedule import Step, View
 from edgekiln.schedule.tiles import LEAST_TASK_CYCLES
-from edgekiln.symbolic import Symbol, ceil_div, product, upper
-from edgekiln.targets import Target
-
-PARAMETERS = POINTER, POINTER, POINTER, WORD, WORD
+from edgekiln.symbolic import Dim, Symbol, ceil_div, product, upper
 
 _LEAST_CYCLES_PER_THREAD = 2 * LEAST_TASK_CYCLES
 
 
-@dataclass(frozen=True)
-class StepCode:
-    function: Function
-    arguments: list[Argument]
-    scratch_bytes: int
+class KernelCall(NamedTuple):
+    function: int
+    """Its position in `StepFunctions.names`."""
     threads: int
+    arguments: list[Argument]
     description: str
 
 
-def generate_step(
-    step: Step, target: Target, threads: int, symbol_slots: Mapping[Symbol, int]
-) -> StepCode:
-    b = Builder(*PARAMETERS)
-    frame, arguments, scratch, first, stop = b.parameters
-    for unknown, slot in symbol_slots.items():
-        b.bind(unknown, b.load(frame, slot, DType.i64))
-    site = Site(b, target, threads, frame, arguments, scratch)
-    operands = [site.bind(view) for view in step.operands]
-    kernel = make_kernel(site, step.op, operands, site.bind(step.result))
+class StepFunctions:
+    """Adds steps' functions to a module. Steps that differ only in their data share one."""
 
-    # Tasks are numbered in the result's memory order, so a thread's share is one stretch of it.
-    shape, order = step.result.shape, step.result.layout
-    counts = tuple(ceil_div(shape[axis], kernel.task[axis]) for axis in order)
-    count, most = product(counts), prod(map(upper, counts))
-    stop = maths.minimum(stop, b.word(count))
+    def __init__(self, module: Module, threads: int, symbol_slots: Mapping[Symbol, int]) -> None:
+        self._module, self._threads, self._symbol_slots = module, threads, symbol_slots
+        self._numbers: dict[Hashable, int] = {}
+        self.names: list[str] = []
+        self.scratch_bytes = 0
+
+    def add(self, step: Step) -> KernelCall:
+        b = Builder(POINTER, POINTER, POINTER, WORD, WORD)
+        frame, arguments, scratch, _, _ = b.parameters
+        for unknown, slot in self._symbol_slots.items():
+            b.bind(unknown, b.load(frame, slot, DType.i64))
+        site = Site(b, self._module.target, self._threads, frame, arguments, scratch)
+        operands = [site.bind(view) for view in step.operands]
+        kernel = make_kernel(site, step.op, operands, site.bind(step.result))
+        counts = [ceil_div(*pair) for pair in zip(step.result.shape, kernel.task, strict=True)]
+
+        number = self._numbers.setdefault(kernel.signature(), len(self.names))
+        if number == len(self.names):
+            _run_tasks(b, kernel, step.result, counts)
+            self.names.append(f"{kernel.description.split()[0].strip(',')}_{number}")
+            self._module.add(self.names[number], b.finish(product(counts)))
+            self.scratch_bytes = max(self.scratch_bytes, site.scratch_bytes)
+        worthwhile = min(prod(map(upper, counts)), kernel.cycles // _LEAST_CYCLES_PER_THREAD)
+        threads = max(1, min(self._threads, worthwhile))
+        return KernelCall(number, threads, site.arguments, kernel.description)
+
+
+def _run_tasks(b: Builder, kernel: Kernel, result: View, counts: list[Dim]) -> None:
+    """Tasks are numbered in the result's memory order, so a thread's share is one stretch of it."""
+    *_, first, stop = b.parameters
+    most = prod(map(upper, counts))
+    stop = maths.minimum(stop, b.word(product(counts)))
     for task in b.loop(b.index(first, 0, most), b.index(stop, 0, most)):
-        numbers = {
-            axis: b.index(b.word(number), 0, upper(limit) - 1)
-            for axis, number, limit in zip(order, unflatten(task, counts), counts, strict=True)
-        }
-        kernel.compute(
-            tuple(Span.chunk(numbers[a], kernel.task[a], dim) for a, dim in enumerate(shape))
-        )
-    width = max(1, min(threads, most, kernel.cycles // _LEAST_CYCLES_PER_THREAD))
-    return StepCode(b.finish(count), site.arguments, site.scratch_bytes, width, kernel.description)
+        position = unflatten(task, tuple(counts[axis] for axis in result.layout))
+        box = {}
+        for axis, i in zip(result.layout, position, strict=True):
+            chunk = b.index(b.word(i), 0, upper(counts[axis]) - 1)
+            box[axis] = Span.chunk(chunk, kernel.task[axis], result.shape[axis])
+        kernel.compute(tuple(box[axis] for axis in sorted(box)))

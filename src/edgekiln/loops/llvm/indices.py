@@ -1,6 +1,5 @@
 """Rendering of index expressions and addresses."""
 
-from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,14 +21,15 @@ class Indices:
 
     def __init__(self, emitter: Emitter) -> None:
         self._e = emitter
-        self._known: ChainMap[object, Term] = ChainMap()
+        self._known: dict[object, Term] = {}
         self._age: dict[Symbol, int] = {}
 
     @contextmanager
     def block(self) -> Iterator[None]:
-        self._known = self._known.new_child()
+        outer = len(self._known)
         yield
-        self._known = self._known.parents
+        while len(self._known) > outer:
+            self._known.popitem()
 
     def bind(self, unknown: Symbol, term: Term) -> None:
         self._known[unknown] = term
@@ -45,10 +45,13 @@ class Indices:
     def address(self, pointer: Term, offset: Dim, size: int) -> Term:
         """The constant is added last, so that neighbouring accesses share one base register."""
         if isinstance(offset, Expr):
-            key = pointer, (varying := Expr(offset.terms)), size
+            key = pointer, size, frozenset(offset.terms.items())
             if (base := self._known.get(key)) is None:
-                text = f"getelementptr [{size} x i8], {pointer}, {self.value(varying)}"
-                base = self._known[key] = self._e.value("ptr", text)
+                steps = self.value(Expr(offset.terms))
+                base = self._e.value("ptr", f"getelementptr [{size} x i8], {pointer}, {steps}")
+                # Freezing hides the base's many users from loop strength reduction, which would
+                # otherwise take most of LLVM's time to arrive at the same code.
+                base = self._known[key] = self._e.value("ptr", f"freeze {base}")
             pointer, offset = base, offset.constant
         if offset == 0:
             return pointer
