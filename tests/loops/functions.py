@@ -1,0 +1,30 @@
+"""Compiles and calls a function of loop IR whose one parameter is a table of pointers."""
+
+import numpy as np
+
+from edgekiln.backends.cpu import native
+from edgekiln.backends.cpu.link import link
+from edgekiln.loops import POINTER, Builder
+from edgekiln.loops.llvm import Module
+from edgekiln.runtime.code import Code
+from tests.harness import Guarded, call_in_child
+
+
+def start(count):
+    """A builder, and a pointer to each of so many arrays."""
+    b = Builder(POINTER)
+    return b, *(b.load(b.parameters[0], i, None) for i in range(count))
+
+
+def call(b, target, *arrays, **callees):
+    """What the arrays hold after a call. Each ends at a guard page."""
+    module = Module(target)
+    for name, function in {"main": b.finish(), **callees}.items():
+        module.add(name, function)
+    image = link(native.object_code(module.text(), target))
+    code, copies = Code(image.code), [Guarded(array, "end", writable=True) for array in arrays]
+    table = np.array([copy.address for copy in copies], np.uint64)
+    call_in_child(lambda: code.function(image.functions["main"])(table.ctypes.data))
+    for copy in copies:
+        copy.assert_not_overrun()
+    return [copy.array for copy in copies]
