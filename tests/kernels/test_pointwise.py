@@ -1,0 +1,74 @@
+"""Every pointwise function and cast, on ordinary and special values."""
+
+import numpy as np
+import pytest
+
+from edgekiln import ops
+from edgekiln.dtypes import DType
+from tests.harness import MACHINES
+
+# The front ends allow f16 and f64 only in constants.
+DTYPES = [dtype for dtype in DType if dtype not in (DType.f16, DType.f64)]
+
+# Relative errors: what `loops.maths` states, and the f32 reference's own. The rest are exact.
+APPROXIMATE = {"exp": 4e-7, "log": 5e-7, "tanh": 5e-7, "erf": 5e-7, "sigmoid": 1e-5, "pow": 3e-5}
+
+
+@pytest.fixture(params=[name for name, machine in MACHINES.items() if machine.threads == 1])
+def machine(request):
+    """These tensors are too small for threads."""
+    return MACHINES[request.param]
+
+
+def special(s, dtype):
+    if dtype == DType.bool:
+        return np.array([False, True, True, False, True])
+    if dtype.is_float:
+        sizes = [0, 1e-20, 0.5, 1, 1.5, 2, 2.5, 3, 80, 127.5, 128, 255.5, 256, 65536, 8388607.5]
+        sizes += [2**31, 2**32, 2**63, 2**64, 3e38, np.inf]
+        values = [*sizes, *(-float(size) for size in sizes), np.nan]
+    else:
+        least, most = np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max
+        values = [least, least + 1, 0, 1, 2, 7, most // 2 + 1, most - 1, most]
+        values += [-1, -2, -7] * dtype.is_signed
+    return np.concatenate([np.array(values, dtype.numpy), s.numbers([6], dtype)])
+
+
+def operands(s, dtype, arity):
+    """Every combination of special values."""
+    return [s.given(grid.ravel()) for grid in np.meshgrid(*[special(s, dtype)] * arity)]
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_exact_functions(sketch, machine, dtype):
+    for name, function in ops.FUNCTIONS.items():
+        if dtype.numpy.kind in function.kinds and name not in APPROXIMATE:
+            sketch.keep(sketch.map(name, *operands(sketch, dtype, function.arity)))
+    x, y = operands(sketch, dtype, 2)
+    sketch.keep(sketch.apply(ops.Select(), sketch.data(*x.shape, dtype=DType.bool), x, y))
+    sketch.check(machine, rtol=0)
+
+
+@pytest.mark.parametrize("name", APPROXIMATE)
+def test_approximate_functions(sketch, machine, name):
+    sketch.keep(sketch.map(name, *operands(sketch, DType.f32, ops.FUNCTIONS[name].arity)))
+    sketch.check(machine, rtol=APPROXIMATE[name])
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_casts(sketch, machine, dtype):
+    x = sketch.given(special(sketch, dtype))
+    sketch.keep(*(sketch.apply(ops.Cast(to), x) for to in DTYPES))
+    sketch.check(machine, rtol=0)
+
+
+@pytest.mark.seeds(1)
+@pytest.mark.parametrize("dtype", [DType.f32, DType.i32, DType.u8, DType.i64], ids=str)
+def test_constant_operands_on_either_side(sketch, machine, dtype):
+    """They become literals, and rewrites look for them."""
+    s, values = sketch, special(sketch, dtype)
+    x = s.given(values)
+    for name in ("add", "sub", "mul", "div", "max", "min", "less", "equal"):
+        number = s.constant(np.array([s.pick(*values)]))
+        s.keep(s.map(name, *s.random.sample([x, number], 2)))
+    s.check(machine, rtol=2**-23)  # Division by a constant may become a product.
