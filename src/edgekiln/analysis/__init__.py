@@ -1,0 +1,1 @@
+"""Measuring, comparing and describing models. Nothing here knows about terminals."""

@@ -1,0 +1,74 @@
+"""A model's inputs and outputs, as far as they are known."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from edgekiln.package import Manifest, Tensor
+from edgekiln.runtime.signature import as_range
+from edgekiln.symbolic import Dim, bounds
+
+if TYPE_CHECKING:
+    from onnx import TensorShapeProto, ValueInfoProto
+
+
+class Port(NamedTuple):
+    """A dimension that is not fixed is a range such as `1..512`, a name, or None."""
+
+    name: str
+    dtype: str | None
+    shape: list[int | str | None] | None
+
+
+class Ports(NamedTuple):
+    inputs: list[Port]
+    outputs: list[Port]
+
+
+def compiled_ports(manifest: Manifest) -> Ports:
+    inputs = [Port(t.name, t.dtype.value, list(map(_allowed, t.shape))) for t in manifest.inputs]
+    return Ports(inputs, list(map(result_port, manifest.outputs)))
+
+
+def result_port(tensor: Tensor) -> Port:
+    return Port(tensor.name, tensor.dtype.value, list(map(_bounded, tensor.shape)))
+
+
+def declared_ports(data: bytes) -> Ports:
+    """What an ONNX file says of itself, which can be read even if the model cannot be compiled."""
+    from edgekiln.frontends.onnx.parsing import parse
+
+    graph = parse(data).graph
+    stored = {tensor.name for tensor in graph.initializer}
+    stored |= {tensor.values.name for tensor in graph.sparse_initializer}
+    inputs = [_declared(info) for info in graph.input if info.name not in stored]
+    return Ports(inputs, list(map(_declared, graph.output)))
+
+
+def _allowed(dim: Dim) -> int | str:
+    if isinstance(dim, int):
+        return dim
+    sizes = as_range(dim)
+    return f"{sizes[0]}..{sizes[-1]}" + (f"..{sizes.step}" if sizes.step > 1 else "")
+
+
+def _bounded(dim: Dim) -> int | str:
+    return dim if isinstance(dim, int) else "{}..{}".format(*bounds(dim))
+
+
+def _declared(info: ValueInfoProto) -> Port:
+    from onnx.helper import tensor_dtype_to_np_dtype
+
+    type = info.type.tensor_type
+    try:
+        dtype = tensor_dtype_to_np_dtype(type.elem_type).name
+    except KeyError:
+        dtype = None
+    shape = list(map(_declared_dim, type.shape.dim)) if type.HasField("shape") else None
+    return Port(info.name, dtype, shape)
+
+
+def _declared_dim(dim: TensorShapeProto.Dimension) -> int | str | None:
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return int(dim.dim_value)
+    return str(dim.dim_param) or None

@@ -1,0 +1,132 @@
+"""`edgekiln bench`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from edgekiln import host
+from edgekiln.analysis import timing
+from edgekiln.analysis.hosting import hosting
+from edgekiln.cli import jobs, options, progress
+from edgekiln.cli.output import counted, print_json, say, table
+from edgekiln.errors import TargetError
+from edgekiln.runtime import Executable
+
+
+@dataclass(frozen=True)
+class _Layer:
+    name: str
+    nodes: tuple[str, ...]
+    kernel: str
+    threads: int
+    macs: int
+    ms: float
+    share_of_total: float
+    gmacs_per_second: float
+    share_of_peak: float
+
+
+@dataclass(frozen=True)
+class _Report:
+    target: str
+    threads: int
+    shapes: dict[str, tuple[int, ...]]
+    median_ms: float
+    best_ms: float
+    runs: int
+    peak_gmacs_per_second: float
+    peak_cores: int
+    layers: list[_Layer]
+
+
+def bench(
+    model: options.Model,
+    inputs: options.Inputs = None,
+    target: options.Target = "host",
+    shape: options.Shape = None,
+    threads: options.Threads = None,
+    precision: options.Precision = "fp32",
+    json: options.Json = False,
+) -> None:
+    """Measure a model's latency, and profile its layers.
+
+    Without an INPUT, it runs on seeded random numbers, with each range at its largest size.
+    """
+    job = jobs.open_job(model, shape, threads, target, precision)
+    if hosting(job.target).way == "qemu":
+        raise TargetError(
+            f"code for {job.target.name} runs here only under an emulator, whose timing says "
+            "nothing about the real chip; run bench on the device itself"
+        )
+    report = _measure(
+        jobs.ready_with_files(job, inputs) if inputs else jobs.ready_with_samples(job)
+    )
+    if json:
+        print_json(asdict(report))
+    else:
+        _show(report)
+
+
+def _measure(ready: jobs.Ready) -> _Report:
+    job, runner, inputs = ready
+    assert isinstance(runner, Executable)
+    progress.note("Timing")
+    latency = timing.latency(runner, inputs)
+    progress.note("Profiling the layers")
+    times = timing.profile(runner, inputs)
+    progress.note("Measuring the peak")
+    cores = min(runner.manifest.threads, host.usable_cores())
+    peak = timing.core_peak(job.target) * cores
+    return _Report(
+        target=job.target.name,
+        threads=runner.manifest.threads,
+        shapes={name: array.shape for name, array in inputs.items()},
+        median_ms=1e3 * latency.median,
+        best_ms=1e3 * latency.best,
+        runs=latency.runs,
+        peak_gmacs_per_second=peak / 1e9,
+        peak_cores=cores,
+        layers=_layers(times, peak),
+    )
+
+
+def _layers(times: Sequence[timing.LayerTime], peak: float) -> list[_Layer]:
+    total = sum(time.seconds for time in times)
+    return [
+        _Layer(
+            name=layer.name,
+            nodes=layer.nodes,
+            kernel=layer.kernel,
+            threads=layer.threads,
+            macs=macs,
+            ms=1e3 * seconds,
+            share_of_total=seconds / total,
+            gmacs_per_second=macs / seconds / 1e9,
+            share_of_peak=macs / seconds / peak,
+        )
+        for layer, seconds, macs in times
+    ]
+
+
+def _show(report: _Report) -> None:
+    rows = [
+        (
+            f"{layer.ms:.3f}",
+            f"{layer.share_of_total:.1%}",
+            f"{layer.gmacs_per_second:.1f}" if layer.macs else "-",
+            f"{layer.share_of_peak:.0%}" if layer.macs else "-",
+            layer.name,
+            layer.kernel,
+        )
+        for layer in report.layers
+    ]
+    table((">ms", ">Share", ">GMAC/s", ">Peak", "Layer", "Kernel"), rows)
+    rate = sum(layer.macs for layer in report.layers) / report.median_ms / 1e6
+    peak = report.peak_gmacs_per_second
+    say()
+    say(f"Target   {report.target}, {counted(report.threads, 'thread')}")
+    for name, shape in report.shapes.items():
+        say(f"Input    {name} {shape}")
+    say(f"Peak     {peak:.1f} GMAC/s (measured on one core, times {report.peak_cores})")
+    say(f"Overall  {rate:.1f} GMAC/s, {rate / peak:.0%} of the peak")
+    spread = f"median of {report.runs} runs; best {report.best_ms:.3f} ms"
+    say(f"Latency  {report.median_ms:.3f} ms ({spread})", bold=True)

@@ -1,0 +1,78 @@
+"""`edgekiln demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from typer import Argument, Option
+
+from edgekiln.analysis.timing import latency
+from edgekiln.api.job import Job
+from edgekiln.cli import jobs, options, progress
+from edgekiln.cli.output import counted, print_json, say, table
+from edgekiln.cli.writing import check_writable, writing
+from edgekiln.dtypes import Array
+from edgekiln.runtime import Executable
+
+_SHOWN = 5
+
+
+def demo(
+    photo: Annotated[
+        Path | None, Argument(metavar="PHOTO", help="By default, a bundled photo of a cat.")
+    ] = None,
+    save_model: Annotated[
+        Path | None, Option("--save-model", metavar="PATH", help="Keep the ONNX file.")
+    ] = None,
+    target: options.Target = "host",
+    threads: options.Threads = None,
+    precision: options.Precision = "fp32",
+    json: options.Json = False,
+) -> None:
+    """Classify a photo with ResNet-50 from the Hugging Face hub."""
+    from edgekiln.zoo import photos, resnet
+
+    # An empty model stands in, so that bad options are refused before the download.
+    jobs.require_runnable(Job.of(b"", None, threads, target, precision).target)
+    photo = photo or photos.DEMO_PHOTO
+    pixels = photos.imagenet_input(photos.load_photo(photo))
+    if save_model:
+        check_writable(save_model)
+
+    progress.note(f"Fetching {resnet.MICROSOFT_RESNET50} (100 MB, the first time only)")
+    model = resnet.build(resnet.MICROSOFT_RESNET50).SerializeToString()
+    labels = resnet.class_names()
+    if save_model:
+        with writing(save_model) as file:
+            file.write(model)
+
+    job = Job.of(model, None, threads, target, precision)
+    _, runner, inputs = jobs.ready_with_arrays(job, {"input": pixels})
+    progress.note("Running")
+    probabilities = _softmax(runner.run(inputs)["logits"][0])
+    top = [(int(i), float(probabilities[i])) for i in np.argsort(-probabilities)[:_SHOWN]]
+    median_ms = 1e3 * latency(runner, inputs).median if isinstance(runner, Executable) else None
+
+    if json:
+        print_json(
+            {
+                "photo": str(photo),
+                "target": job.target.name,
+                "threads": runner.manifest.threads,
+                "median_ms": median_ms,
+                "top": [{"class": i, "label": labels[i], "probability": p} for i, p in top],
+            }
+        )
+        return
+    table((">Probability", f"Class of {photo.name}"), [(f"{p:.1%}", labels[i]) for i, p in top])
+    say()
+    if median_ms is None:
+        say(f"ResNet-50 ran on {job.target.name} under QEMU, where timing means nothing.")
+    else:
+        used = counted(runner.manifest.threads, "thread")
+        say(f"ResNet-50 takes {median_ms:.1f} ms on {job.target.name} with {used}.")
+
+
+def _softmax(logits: Array) -> Array:
+    weights = np.exp(logits - logits.max())
+    return np.asarray(weights / weights.sum())

@@ -1,0 +1,154 @@
+"""`edgekiln inspect`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgekiln.analysis.ports import Port, compiled_ports, declared_ports, result_port
+from edgekiln.api.job import Job
+from edgekiln.api.shapes import describe
+from edgekiln.cli import jobs, options
+from edgekiln.cli.output import byte_size, counted, print_json, say, table
+from edgekiln.errors import ModelError, Refusal, UnsupportedError
+from edgekiln.package import Package
+from edgekiln.runtime.signature import fixed
+
+
+@dataclass(frozen=True)
+class _Layer:
+    name: str
+    nodes: tuple[str, ...]
+    kernel: str
+    threads: int
+    macs: int
+    result: Port
+
+
+@dataclass(frozen=True)
+class _Report:
+    """What only compiling can tell is None for a model that is unsupported or has open inputs."""
+
+    target: str
+    inputs: list[Port]
+    outputs: list[Port]
+    open_inputs: Sequence[str] = ()
+    unsupported: Sequence[Refusal] = ()
+    threads: int | None = None
+    macs: int | None = None
+    arena_bytes: int | None = None
+    peak_live_bytes: int | None = None
+    scratch_bytes_per_thread: int | None = None
+    weight_bytes: int | None = None
+    code_bytes: int | None = None
+    layers: list[_Layer] = field(default_factory=list)
+
+
+def inspect(
+    model: options.Model,
+    ir: Annotated[bool, typer.Option("--ir", help="Print the scheduled graph instead.")] = False,
+    llvm: Annotated[bool, typer.Option("--llvm", help="Print the LLVM IR instead.")] = False,
+    asm: Annotated[bool, typer.Option("--asm", help="Print the assembly instead.")] = False,
+    dump: Annotated[
+        Path | None,
+        typer.Option("--dump", metavar="DIR", help="Write the graph after each pass into DIR."),
+    ] = None,
+    target: options.Target = "host",
+    shape: options.Shape = None,
+    threads: options.Threads = None,
+    precision: options.Precision = "fp32",
+    json: options.Json = False,
+) -> None:
+    """Show inputs, outputs, layers, memory and unsupported nodes."""
+    job = jobs.open_job(model, shape, threads, target, precision)
+    forms = [form for form, wanted in {"ir": ir, "llvm": llvm, "asm": asm}.items() if wanted]
+    texts: Mapping[str, str] = {}
+    try:
+        if forms or dump:
+            from edgekiln.cli.listings import listings
+
+            jobs.require_settled(job)
+            texts = listings(job, forms, dump)
+        if texts and not json:
+            typer.echo("\n".join(texts.values()), nl=False)
+            return
+        report = _examine(job)
+    except UnsupportedError as error:
+        report = _Report(
+            job.target.name, *declared_ports(job.source.data), unsupported=error.refusals
+        )
+
+    if json:
+        print_json({**asdict(report), **texts})
+    else:
+        _show(report)
+        if report.open_inputs:
+            say()
+            say(f"Layers and memory are unknown, as {jobs.shape_advice(job)}.")
+    if report.unsupported:
+        raise ModelError(f"the model has {counted(len(report.unsupported), 'unsupported node')}")
+
+
+def _examine(job: Job) -> _Report:
+    package = job.cached()
+    if package is None and (names := job.open_inputs()):
+        return _Report(job.target.name, *declared_ports(job.source.data), open_inputs=names)
+    return _of_package(package or jobs.compiled(job))
+
+
+def _of_package(package: Package) -> _Report:
+    m = package.manifest
+    largest = {symbol: symbol.hi for symbol in m.symbols}
+    return _Report(
+        m.target,
+        *compiled_ports(m),
+        threads=m.threads,
+        macs=fixed(m.macs, largest),
+        arena_bytes=m.arena_bytes,
+        peak_live_bytes=m.peak_live_bytes,
+        scratch_bytes_per_thread=m.scratch_bytes,
+        weight_bytes=package.weights.nbytes,
+        code_bytes=len(package.code),
+        layers=[
+            _Layer(
+                x.name, x.nodes, x.kernel, x.threads, fixed(x.macs, largest), result_port(x.result)
+            )
+            for x in m.layers
+        ],
+    )
+
+
+def _show(report: _Report) -> None:
+    _show_ports("Input", report.inputs)
+    say()
+    _show_ports("Output", report.outputs)
+    if report.unsupported:
+        say()
+        table(("Unsupported node", "Operator", "Reason"), report.unsupported)
+    if report.macs is None:
+        return
+    say()
+    rows = [(f"{x.macs:,}", _shape(x.result), x.name, x.kernel) for x in report.layers]
+    table((">MACs", "Result", "Layer", "Kernel"), rows)
+    say()
+    memory = {
+        "Arena": report.arena_bytes,
+        "  largest live set": report.peak_live_bytes,
+        "Scratch, per thread": report.scratch_bytes_per_thread,
+        "Weights": report.weight_bytes,
+        "Code": report.code_bytes,
+    }
+    table(("Memory", ">Size"), [(name, byte_size(size or 0)) for name, size in memory.items()])
+    say()
+    work = f"{counted(report.macs, 'MAC')} in {counted(len(report.layers), 'layer')}"
+    say(f"{work}, for {report.target} with {counted(report.threads or 1, 'thread')}.")
+
+
+def _show_ports(heading: str, ports: Sequence[Port]) -> None:
+    table((heading, "Type", "Shape"), [(x.name, x.dtype or "?", _shape(x)) for x in ports])
+
+
+def _shape(port: Port) -> str:
+    return "?" if port.shape is None else describe(port.shape)

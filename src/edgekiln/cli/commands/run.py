@@ -1,0 +1,40 @@
+"""`edgekiln run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from edgekiln.cli import jobs, options, progress
+from edgekiln.cli.output import print_json, table
+from edgekiln.cli.writing import check_writable, write_npz
+from edgekiln.runtime import Emulator
+
+
+def run(
+    model: options.Model,
+    output: Annotated[
+        Path, Option("-o", "--output", metavar="OUT.npz", help="Where the outputs go, by name.")
+    ],
+    inputs: options.Inputs = None,
+    target: options.Target = "host",
+    shape: options.Shape = None,
+    threads: options.Threads = None,
+    precision: options.Precision = "fp32",
+    json: options.Json = False,
+) -> None:
+    """Run a model once, and save its outputs."""
+    check_writable(output)
+    job = jobs.open_job(model, shape, threads, target, precision)
+    _, runner, arrays = jobs.ready_with_files(job, inputs or ())
+    if isinstance(runner, Emulator):
+        progress.note("Running under QEMU")
+    results = runner.run(arrays)
+    write_npz(output, results)
+
+    if json:
+        outputs = [{"name": n, "dtype": a.dtype.name, "shape": a.shape} for n, a in results.items()]
+        print_json({"file": str(output), "outputs": outputs})
+    else:
+        rows = [(name, array.dtype.name, str(array.shape)) for name, array in results.items()]
+        table(("Output", "Type", "Shape"), rows)

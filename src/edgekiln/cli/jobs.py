@@ -1,0 +1,96 @@
+"""From a command's arguments to a compiled model and its inputs, refusing as early as possible."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from edgekiln import hub, runtime
+from edgekiln.analysis.hosting import hosting
+from edgekiln.analysis.samples import random_inputs
+from edgekiln.api import shapes
+from edgekiln.api.job import Job
+from edgekiln.cli import progress
+from edgekiln.cli.options import parse_shapes
+from edgekiln.cli.reading import read_inputs
+from edgekiln.dtypes import Array
+from edgekiln.errors import InputError, TargetError
+from edgekiln.package import Package
+from edgekiln.runtime.signature import checked_array
+from edgekiln.targets import Target
+
+
+class Ready(NamedTuple):
+    job: Job
+    """With every open dimension settled."""
+    runner: runtime.Runner
+    inputs: dict[str, Array]
+
+
+def open_job(
+    model: str, shape: Sequence[str] | None, threads: int | None, target: str, precision: str
+) -> Job:
+    given = parse_shapes(shape or ())
+    if model.startswith(hub.SCHEME):
+        progress.note(f"Fetching {model}")
+    return Job.of(model, given, threads, target, precision)
+
+
+def ready_with_files(job: Job, arguments: Sequence[str]) -> Ready:
+    if package := job.cached():  # Then the model need not even be parsed.
+        names = [x.name for x in package.manifest.inputs]
+        return Ready(job, runtime.load(package), read_inputs(arguments, names))
+    return ready_with_arrays(job, read_inputs(arguments, [x.name for x in job.source.model.inputs]))
+
+
+def ready_with_arrays(job: Job, arrays: Mapping[str, Array]) -> Ready:
+    require_runnable(job.target)
+    declared = job.source.model.inputs
+    inputs = {x.name: checked_array(x.name, arrays[x.name], x.dtype) for x in declared}
+    job = job.with_shapes({name: inputs[name].shape for name in job.open_inputs()})
+    for name, allowed in shapes.settle(declared, job.shapes).items():
+        if not _allows(allowed, shape := inputs[name].shape):
+            raise InputError(
+                f"input {name!r} must have shape {shapes.describe(allowed)}, not {shape}"
+            )
+    return Ready(job, runtime.load(compiled(job)), inputs)
+
+
+def ready_with_samples(job: Job) -> Ready:
+    require_runnable(job.target)
+    package = compiled(job)
+    return Ready(job, runtime.load(package), random_inputs(package.manifest.inputs))
+
+
+def compiled(job: Job) -> Package:
+    if package := job.cached():
+        return package
+    require_settled(job)
+    with progress.stage(f"Compiling for {job.target.name}") as advance:
+        return job.compile(advance)
+
+
+def require_runnable(target: Target) -> None:
+    if obstacle := hosting(target).obstacle:
+        raise TargetError(f"code for {target.name} cannot run here: {obstacle}")
+
+
+def require_settled(job: Job) -> None:
+    if job.open_inputs():
+        raise InputError(shape_advice(job))
+
+
+def shape_advice(job: Job) -> str:
+    """Spell out the options that would settle the open dimensions."""
+    open_names, options = job.open_inputs(), []
+    for x in job.source.model.inputs:
+        if x.name in open_names:
+            sizes = ",".join(str(d) if isinstance(d, int) else "N" for d in x.shape or ())
+            options.append(f"--shape {shlex.quote(x.name)}={sizes or 'N,N,...'}")
+    return f"the model has open dimensions; pass {' '.join(options)} with a size for each N"
+
+
+def _allows(allowed: Sequence[shapes.Size], shape: Sequence[int]) -> bool:
+    return len(allowed) == len(shape) and all(
+        size in sizes if isinstance(sizes, range) else size == sizes
+        for sizes, size in zip(allowed, shape, strict=True)
+    )

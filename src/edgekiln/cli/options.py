@@ -1,0 +1,64 @@
+"""The arguments and options that commands share."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated
+
+from typer import Argument, Option
+
+from edgekiln.api.shapes import Shapes, Size
+from edgekiln.errors import InputError
+
+INPUT_FORMS = "A .npy file (in the model's input order), a .npz file, or NAME=FILE."
+
+Model = Annotated[
+    str, Argument(metavar="MODEL", help="An ONNX file, or hf://owner/repo/file.onnx.")
+]
+Inputs = Annotated[list[str] | None, Argument(metavar="INPUT", help=INPUT_FORMS)]
+Target = Annotated[
+    str, Option("--target", metavar="NAME", help="A target or board that `edgekiln targets` lists.")
+]
+Shape = Annotated[
+    list[str] | None,
+    Option(
+        "--shape",
+        metavar="NAME=SIZES",
+        help="An input's shape, as in x=1,3,224,224. A size may be a range, 1..512, or a range "
+        "with a step, 32..960..32. Repeat for each input.",
+    ),
+]
+Threads = Annotated[
+    int | None,
+    Option("--threads", metavar="N", help="By default, the physical cores available."),
+]
+Precision = Annotated[
+    str, Option("--precision", metavar="NAME", help="The arithmetic. Only fp32 is available.")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+_SIZE = re.compile(r"([0-9]{1,10})(?:\.\.([0-9]{1,10})(?:\.\.([0-9]{1,10}))?)?")
+
+
+def parse_shapes(texts: Sequence[str]) -> Shapes:
+    shapes = {}
+    for text in texts:
+        name, _, sizes = text.rpartition("=")
+        if not name:
+            raise InputError(f"--shape takes NAME=SIZES, as in x=1,3,224,224, not {text!r}")
+        if name in shapes:
+            raise InputError(f"--shape is given twice for {name!r}")
+        shapes[name] = tuple(_size(part, text) for part in sizes.split(",")) if sizes else ()
+    return shapes
+
+
+def _size(part: str, whole: str) -> Size:
+    if match := _SIZE.fullmatch(part.strip()):
+        if match[2] is None:
+            return int(match[1])
+        first, last, step = map(int, match.groups("1"))
+        if 0 < first <= last and step > 0:
+            return range(first, last + 1, step)
+    raise InputError(
+        f"--shape {whole!r}: {part!r} is neither a size nor a rising, positive range "
+        "such as 1..512 or 32..960..32"
+    )

@@ -1,0 +1,36 @@
+import pytest
+
+from edgekiln import targets
+from edgekiln.analysis.hosting import hosting
+
+
+def test_profile_names_the_models_nodes(cli):
+    report = cli("bench net.onnx --json").json()
+    layers = {layer["name"]: layer for layer in report["layers"] if layer["macs"]}
+    assert "median_ms" in report
+    assert layers["first"]["nodes"] == ["first", "relu"]
+    assert layers["second"]["macs"] == 4 * 8 * 64
+    assert sum(layer["share_of_total"] for layer in report["layers"]) == pytest.approx(1)
+
+
+def test_results_and_progress_are_apart(cli):
+    result = cli("bench net.onnx x.npy")
+    assert all(word in result.out for word in ("second", "Latency", "measured"))
+    assert "Timing" in result.err
+    assert "Timing" not in result.out
+
+
+def test_open_dimensions_need_a_shape(cli):
+    assert "--shape x=1,3,N,8" in cli("bench open.onnx").refusal()
+
+
+@pytest.mark.parametrize(("inputs", "height"), [("", 12), ("x.npy", 8)])
+def test_a_range_is_timed_at_its_largest_or_at_the_inputs_size(cli, inputs, height):
+    report = cli(f"bench open.onnx {inputs} --shape x=1,3,4..14..4,8 --json").json()
+    assert report["shapes"] == {"x": [1, 3, height, 8]}
+    assert sum(layer["macs"] for layer in report["layers"]) == height * 8 * (8 * 27 + 4 * 8)
+
+
+@pytest.mark.skipif(hosting(targets.find("rpi4")).way != "qemu", reason="needs qemu-aarch64")
+def test_an_emulator_is_not_timed(cli):
+    assert "emulator" in cli("bench net.onnx --target rpi4").refusal()
