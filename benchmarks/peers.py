@@ -37,7 +37,7 @@ def main() -> None:
     if wrong:
         sys.exit(f"error: {SUBJECT}'s outputs are wrong for {', '.join(wrong)}")
     if options.write:
-        report.write_section(text)
+        report.write_section("peers", text)
 
 
 def _measure(
@@ -81,8 +81,6 @@ def _parse_options() -> argparse.Namespace:
         parser.error(f"not installed: {', '.join(missing)}")
     if missing := [name for name in options.models if not MODELS[name].available]:
         parser.error(f"{CORPUS} lacks {', '.join(missing)}; set EDGEKILN_CORPUS")
-    if options.write and not report.page_has_section():
-        parser.error(f"--write needs {report.BEGIN} and {report.END} in {report.PAGE}")
     return options
 
 

@@ -12,8 +12,6 @@ from benchmarks.files import ROOT, write_atomically
 from benchmarks.worker import BURST_SECONDS, WARM_UP_SECONDS
 
 PAGE = ROOT / "docs" / "performance.md"
-BEGIN, END = "<!-- peers:begin -->", "<!-- peers:end -->"
-_SECTION = re.compile(f"{BEGIN}.*?{END}", re.DOTALL)
 _SUMMARIES: dict[str, Callable[[list[float]], float]] = {
     "**Geometric mean**": statistics.geometric_mean,
     "**Minimum**": min,
@@ -52,7 +50,7 @@ def table(timings: Sequence[Timing]) -> str:
 def method(engines: Sequence[str], rounds: int, target: str) -> str:
     versions = ", ".join(f"{engine} {version(engine)}" for engine in engines)
     return (
-        f"{_cpu()}; {versions}; target `{target}`. Batch 1, fp32, static shapes. Each engine has "
+        f"{cpu()}; {versions}; target `{target}`. Batch 1, fp32, static shapes. Each engine has "
         f"its own process, stopped between turns. A turn is {WARM_UP_SECONDS} s of warm-up and "
         f"{BURST_SECONDS} s of timed runs, and a figure is the median of {rounds} turns' medians. "
         f"Every turn's outputs are checked against {REFERENCE}'s, to {TOLERANCE:g} of their "
@@ -60,13 +58,13 @@ def method(engines: Sequence[str], rounds: int, target: str) -> str:
     )
 
 
-def page_has_section() -> bool:
-    return PAGE.exists() and _SECTION.search(PAGE.read_text("utf-8")) is not None
-
-
-def write_section(text: str) -> None:
-    page = _SECTION.sub(lambda _: f"{BEGIN}\n{text}\n{END}", PAGE.read_text("utf-8"))
-    write_atomically(PAGE, page.encode())
+def write_section(name: str, text: str) -> None:
+    """Replace what stands between `<!-- name:begin -->` and `<!-- name:end -->` in the page."""
+    before, begin, rest = PAGE.read_text("utf-8").partition(f"<!-- {name}:begin -->")
+    _, end, after = rest.partition(f"<!-- {name}:end -->")
+    if not end:
+        raise SystemExit(f"error: {PAGE} has no {name} section")
+    write_atomically(PAGE, f"{before}{begin}\n{text}\n{end}{after}".encode())
 
 
 def _markdown(rows: list[list[str]]) -> str:
@@ -79,7 +77,7 @@ def _markdown(rows: list[list[str]]) -> str:
     )
 
 
-def _cpu() -> str:
+def cpu() -> str:
     text = Path("/proc/cpuinfo").read_text()
     info = dict(re.findall(r"^(.+?)\s*: (.*)$", text, re.MULTILINE))
     if "cpu family" not in info:

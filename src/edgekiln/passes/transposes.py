@@ -45,6 +45,8 @@ def compute_before_reordering(b: Rewriter, node: Node) -> Replacement:
     if undo is None or not all(_follows_cheaply(operand, moved) for operand in node.inputs):
         return None
     operands = [b.apply(undo, b.apply(Broadcast(shape), operand)) for operand in node.inputs]
+    if any(x.shape == moved.operands[0].shape and _reorders_a_result(x) for x in operands):
+        return None  # The reordering would only move to another operand, and from there back.
     return b.apply(moved.op, b.apply(node.op, *operands))
 
 

@@ -1,6 +1,6 @@
 """Gathers nodes into kernels."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from edgekiln.ir import Builder, Constant, Graph, Node, Op, Shape, Value
@@ -17,7 +17,7 @@ class _Group:
     feeding_anchor: set[Node] = field(default_factory=set)
     """The anchor, and the nodes that are computed on its way in."""
 
-    def admits(self, node: Node, users: Sequence[Node]) -> bool:
+    def admits(self, node: Node, users: Sequence[Node], is_epilogue: bool) -> bool:
         """Whether `node`, all of whose users are in this group, can be computed in registers."""
         is_pointwise = isinstance(node.op, Pointwise)
         if len(self.nodes) >= _MOST_NODES:
@@ -26,7 +26,8 @@ class _Group:
             return node.result.shape == self._shape and (is_pointwise or self.anchor is None)
         assert self.anchor is not None
         reads_once = isinstance(self.anchor.op, Reduce) and self.feeding_anchor.issuperset(users)
-        return reads_once and is_pointwise and node.result.shape == self.anchor.inputs[0].shape
+        is_free = is_pointwise and not is_epilogue
+        return reads_once and is_free and node.result.shape == self.anchor.inputs[0].shape
 
     def add(self, node: Node, users: Sequence[Node] = ()) -> None:
         self.nodes.append(node)
@@ -47,6 +48,7 @@ def fuse(graph: Graph) -> Graph:
     result, no value is computed twice, and no cycle can form.
     """
     users = graph.users()
+    epilogues = _epilogues(graph, users)
     groups: dict[Node, _Group] = {}
     for node in reversed(graph.nodes):
         if isinstance(node.op, Constant | Reindex | Concat):
@@ -54,13 +56,28 @@ def fuse(graph: Graph) -> Graph:
         readers = [user for user in users[node.result] if user]
         homes = {groups.get(user) if user else None for user in users[node.result]}
         group = homes.pop() if len(homes) == 1 else None
-        if group and group.admits(node, readers):
+        if group and group.admits(node, readers, node in epilogues):
             group.add(node, readers)
         else:
             group = _Group()
             group.add(node)
         groups[node] = group
     return outline(graph, [(g.nodes[::-1], Fused) for g in dict.fromkeys(groups.values())])
+
+
+def _epilogues(graph: Graph, users: Mapping[Value, list[Node | None]]) -> set[Node]:
+    """The anchors, and the pointwise nodes that are the only use of an anchor's result."""
+    found: set[Node] = set()
+    for node in graph.nodes:
+        if isinstance(node.op, Pointwise):
+            sources = (
+                x for x in node.inputs if x.producer in found and x.shape == node.result.shape
+            )
+            if any(all(user is node for user in users[x]) for x in sources):
+                found.add(node)
+        elif not isinstance(node.op, Constant | Reindex | Concat):
+            found.add(node)
+    return found
 
 
 def outline(graph: Graph, groups: Iterable[tuple[Sequence[Node], Callable[[Graph], Op]]]) -> Graph:
