@@ -34,7 +34,8 @@ def assert_agrees(run, model, photos=()):
 def test_a_model_agrees_in_a_tight_arena(name):
     model = published(name)
     compiled = ek.compile(model.path(), shapes=model.shapes, threads=2)
-    photos = ["000000122745.jpg", "000000297343.jpg", "000000303818.jpg"]
+    # They show text. Without any, ppocr's largest output is near onnxruntime's error in a sigmoid.
+    photos = ["000000208901.jpg", "000000297343.jpg", "000000397133.jpg"]
     assert_agrees(compiled.run, model, [CORPUS / "coco" / photo for photo in photos])
     manifest = Job.of(model.path(), model.shapes, 2, "host").cached().manifest
     assert manifest.arena_bytes <= 1.1 * manifest.peak_live_bytes

@@ -16,7 +16,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
-Dim: TypeAlias = "int | Expr"
 Bounds: TypeAlias = tuple[int, int]
 
 
@@ -178,6 +177,9 @@ class Expr:
         parts = [{1: text, -1: f"-{text}"}.get(c, f"{c} * {text}") for text, c in terms]
         parts += [str(self.constant)] * bool(self.constant)
         return parts[0] + "".join(f" - {p[1:]}" if p[0] == "-" else f" + {p}" for p in parts[1:])
+
+
+Dim: TypeAlias = int | Expr
 
 
 def symbol(name: str, lo: int, hi: int) -> Dim:

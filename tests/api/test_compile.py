@@ -164,7 +164,7 @@ def test_inputs_that_share_a_named_dimension_must_agree():
 def test_a_cpu_that_lacks_the_targets_features_is_refused(monkeypatch):
     compiled = ek.compile(convnet())
     monkeypatch.setattr(host, "features", frozenset)
-    with pytest.raises(ek.TargetError, match="it lacks"):
+    with pytest.raises(ek.TargetError, match="this CPU lacks"):
         compiled.run({"x": X})
 
 

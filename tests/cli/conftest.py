@@ -7,8 +7,11 @@ import numpy as np
 import onnx
 import pytest
 
+from edgekiln import host
 from edgekiln.cli import main
+from edgekiln.runtime.hosting import qemu
 from tests.frontends.onnx_models import model, node, random
+from tests.harness import need
 
 
 class Result(NamedTuple):
@@ -57,3 +60,10 @@ def files(workplace):
     onnx.save(model(nodes, {"x": (1, 3, "h", 8)}, weights), "open.onnx")
     onnx.save(model(nodes, {"x": (1, 3, 8, 8)}, changed), "changed.onnx")
     np.save("x.npy", random(1, 3, 8, 8))
+
+
+@pytest.fixture
+def emulator():
+    if host.architecture() == "aarch64":
+        pytest.skip("AArch64 code runs natively here")
+    need(qemu(), "no qemu-aarch64")

@@ -1,8 +1,5 @@
 import pytest
 
-from edgekiln import targets
-from edgekiln.analysis.hosting import hosting
-
 
 def test_profile_names_the_models_nodes(cli):
     report = cli("bench net.onnx --json").json()
@@ -31,6 +28,6 @@ def test_a_range_is_timed_at_its_largest_or_at_the_inputs_size(cli, inputs, heig
     assert sum(layer["macs"] for layer in report["layers"]) == height * 8 * (8 * 27 + 4 * 8)
 
 
-@pytest.mark.skipif(hosting(targets.find("rpi4")).way != "qemu", reason="needs qemu-aarch64")
+@pytest.mark.usefixtures("emulator")
 def test_an_emulator_is_not_timed(cli):
     assert "emulator" in cli("bench net.onnx --target rpi4").refusal()

@@ -2,9 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
-from edgekiln import targets
 from edgekiln.analysis.difference import difference
-from edgekiln.analysis.hosting import hosting
 from tests.frontends.onnx_models import floats, ints, model, node
 
 
@@ -50,7 +48,7 @@ def test_other_names_are_paired_by_position(cli):
     assert cli("compare a.onnx net.onnx").status == 2
 
 
-@pytest.mark.skipif(hosting(targets.find("rpi4")).way != "qemu", reason="needs qemu-aarch64")
+@pytest.mark.usefixtures("emulator")
 def test_an_emulator_shows_only_outputs(cli):
     report = cli("compare net.onnx --target rpi4 --json").json()
     assert (report["passed"], report["layers"], len(report["outputs"])) == (True, [], 1)

@@ -1,10 +1,7 @@
 """Watching the compiled code between its layers."""
 
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from edgekiln.dtypes import Array
@@ -30,29 +27,11 @@ def trace(runner: Runner, inputs: Mapping[str, Array]) -> Trace:
         if done and (layer := layers[done - 1]).result.name:
             results.append((layer, result_of(layer)))
 
-    with _interrupts_deferred():
-        return Trace(results, runner.run(inputs, keep))
+    return Trace(results, runner.run(inputs, keep))
 
 
 def timestamps(executable: Executable, inputs: Mapping[str, Array]) -> list[float]:
     """The clock at the start of one run, and after each of its layers."""
     stamps: list[float] = []
-    with _interrupts_deferred():
-        executable.run(inputs, lambda done, result_of: stamps.append(time.perf_counter()))
+    executable.run(inputs, lambda done, result_of: stamps.append(time.perf_counter()))
     return stamps
-
-
-@contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """Ctrl-C would be raised on entry to a callback from native code, where ctypes discards it."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    received = []
-    previous = signal.signal(signal.SIGINT, lambda number, frame: received.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
-        if received:
-            signal.raise_signal(signal.SIGINT)

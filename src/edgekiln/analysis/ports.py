@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from edgekiln.package import Manifest, Tensor
-from edgekiln.runtime.signature import as_range
+from edgekiln.runtime.signature import describe_size
 from edgekiln.symbolic import Dim, bounds
 
 if TYPE_CHECKING:
@@ -46,10 +46,7 @@ def declared_ports(data: bytes) -> Ports:
 
 
 def _allowed(dim: Dim) -> int | str:
-    if isinstance(dim, int):
-        return dim
-    sizes = as_range(dim)
-    return f"{sizes[0]}..{sizes[-1]}" + (f"..{sizes.step}" if sizes.step > 1 else "")
+    return dim if isinstance(dim, int) else describe_size(dim)
 
 
 def _bounded(dim: Dim) -> int | str:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from edgekiln.errors import InputError
+from edgekiln.runtime.signature import describe_shape
 from edgekiln.symbolic import Dim, symbol
 
 if TYPE_CHECKING:
@@ -43,15 +44,6 @@ def _checked_shape(name: object, shape: Any) -> tuple[Size, ...]:
         ) from None
 
 
-def describe(shape: Sequence[object]) -> str:
-    def size(dim: object) -> str:
-        if isinstance(dim, range):
-            return f"{dim[0]}..{dim[-1]}" + (f"..{dim.step}" if dim.step > 1 else "")
-        return "?" if dim is None else str(dim)
-
-    return f"({', '.join(map(size, shape))}{',' * (len(shape) == 1)})"
-
-
 def settle(inputs: Sequence[DeclaredInput], given: Shapes) -> dict[str, tuple[Size, ...]]:
     """The shape of each input for which nothing is left open."""
     if unknown := given.keys() - {x.name for x in inputs}:
@@ -62,9 +54,8 @@ def settle(inputs: Sequence[DeclaredInput], given: Shapes) -> dict[str, tuple[Si
         if x.name in given:
             settled[x.name] = shape = given[x.name]
             if x.shape is not None and not _agrees(x.shape, shape):
-                raise InputError(
-                    f"input {x.name!r} must have shape {describe(x.shape)}, not {describe(shape)}"
-                )
+                declared, asked = describe_shape(x.shape), describe_shape(shape)
+                raise InputError(f"input {x.name!r} must have shape {declared}, not {asked}")
         elif x.shape is not None:
             fixed = tuple(dim for dim in x.shape if isinstance(dim, int))
             if fixed == x.shape:

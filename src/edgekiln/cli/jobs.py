@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from edgekiln import hub, runtime
-from edgekiln.analysis.hosting import hosting
 from edgekiln.analysis.samples import random_inputs
 from edgekiln.api import shapes
 from edgekiln.api.job import Job
@@ -15,7 +14,8 @@ from edgekiln.cli.reading import read_inputs
 from edgekiln.dtypes import Array
 from edgekiln.errors import InputError, TargetError
 from edgekiln.package import Package
-from edgekiln.runtime.signature import checked_array
+from edgekiln.runtime.hosting import hosting
+from edgekiln.runtime.signature import checked_array, describe_shape
 from edgekiln.targets import Target
 
 
@@ -50,7 +50,7 @@ def ready_with_arrays(job: Job, arrays: Mapping[str, Array]) -> Ready:
     for name, allowed in shapes.settle(declared, job.shapes).items():
         if not _allows(allowed, shape := inputs[name].shape):
             raise InputError(
-                f"input {name!r} must have shape {shapes.describe(allowed)}, not {shape}"
+                f"input {name!r} must have shape {describe_shape(allowed)}, not {shape}"
             )
     return Ready(job, runtime.load(compiled(job)), inputs)
 
@@ -70,7 +70,7 @@ def compiled(job: Job) -> Package:
 
 
 def require_runnable(target: Target) -> None:
-    if obstacle := hosting(target).obstacle:
+    if obstacle := hosting(target.architecture, target.requires).obstacle:
         raise TargetError(f"code for {target.name} cannot run here: {obstacle}")
 
 

@@ -7,8 +7,9 @@ from edgekiln.kernels.kernel import Box, Kernel
 from edgekiln.kernels.memory import Memory
 from edgekiln.kernels.site import Site
 from edgekiln.loops import Span, Variable
-from edgekiln.ops import Fused, Strips
+from edgekiln.ops import Fused, Sliding, Strips
 from edgekiln.schedule import View
+from edgekiln.schedule.layouts import CHANNEL_LAST
 from edgekiln.symbolic import upper
 
 _ROWS = 2
@@ -30,7 +31,7 @@ class StripsKernel(Kernel):
         self.memories = dict(zip(op.body.inputs, operands, strict=True))
         self.memories[self.nodes[-1].result] = result
         for node in self.nodes[:-1]:
-            view = View.allocate("scratch", node.result.type)
+            view = View.allocate("scratch", node.result.type.with_layout(CHANNEL_LAST))
             self.memories[node.result] = Memory(view, site.b.variable(site.scratch(0)))
         self.stages = []
         for node in self.nodes:
@@ -51,7 +52,7 @@ class StripsKernel(Kernel):
         boxes = [box]
         for producer, consumer in reversed(list(zip(self.nodes, self.nodes[1:], strict=False))):
             _, channels, _, width = producer.result.shape
-            rows = _rows_needed(consumer, boxes[0][_ROWS])
+            rows = _rows_needed(consumer, producer.result, boxes[0][_ROWS])
             boxes.insert(0, (box[0], Span(0, channels), rows, Span(0, width)))
             self._place(self.memories[producer.result], boxes[0])
         for stage, part in zip(self.stages, boxes, strict=True):
@@ -67,9 +68,13 @@ class StripsKernel(Kernel):
         memory.pointer.set(self.site.b.advance(scratch, -corner * size))
 
 
-def _rows_needed(consumer: ir.Node, rows: Span) -> Span:
-    assert isinstance(consumer.op, Fused) and consumer.op.anchor
-    anchor = consumer.op.anchor
-    types = anchor.inputs[0].type, anchor.result.type
-    start, stop = anchor.op.rows_needed(*types, _ROWS, rows.start, rows.stop)
-    return rows if (start, stop) == (rows.start, rows.stop) else Span(start, stop)
+def _rows_needed(consumer: ir.Node, operand: ir.Value, rows: Span) -> Span:
+    assert isinstance(consumer.op, Fused)
+    op = (consumer.op.anchor or consumer.op.body.nodes[-1]).op
+    start, stop = op.rows_needed(operand.type, consumer.result.type, _ROWS, rows.start, rows.stop)
+    if (start, stop) == (rows.start, rows.stop):
+        return rows
+    if not isinstance(op, Sliding):
+        return Span(start, stop)
+    window = op.windows[0]
+    return Span(start, stop, limit=(rows.longest - 1) * window.stride + window.reach)

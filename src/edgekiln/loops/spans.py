@@ -18,6 +18,8 @@ class Span:
     start: Dim
     stop: Dim
     lengths: frozenset[int] | None = None
+    limit: int | None = None
+    """A bound on the length, where one is known that its expression does not show."""
 
     def __post_init__(self) -> None:
         if isinstance(self.length, int):
@@ -29,7 +31,7 @@ class Span:
 
     @property
     def longest(self) -> int:
-        return max(self.lengths) if self.lengths else upper(self.length)
+        return max(self.lengths) if self.lengths else self.limit or upper(self.length)
 
     @staticmethod
     def chunk(number: Dim, size: int, extent: Dim) -> Span:

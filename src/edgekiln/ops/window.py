@@ -121,7 +121,7 @@ class Conv(Sliding):
     def reference(self, *operands: Array) -> Array:
         wide, narrow = exact_type(operands[0])
         x, weights = (operand.astype(wide) for operand in operands)
-        weights = weights.reshape(self.groups, -1, *weights.shape[1:])
+        weights = weights.reshape(self.groups, len(weights) // self.groups, *weights.shape[1:])
         total = np.zeros((), wide)
         for (i, j), seen in self._taps(x, 0):
             batch, channels, height, width = seen.shape

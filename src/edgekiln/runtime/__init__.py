@@ -2,10 +2,11 @@
 
 from typing import TypeAlias
 
-from edgekiln import host
-from edgekiln.package import Package
+from edgekiln.errors import TargetError
+from edgekiln.package import Package, abi
 from edgekiln.runtime.emulator import Emulator
 from edgekiln.runtime.executable import Executable
+from edgekiln.runtime.hosting import hosting
 
 __all__ = ["Emulator", "Executable", "Runner", "load"]
 
@@ -14,5 +15,10 @@ Runner: TypeAlias = Executable | Emulator
 
 def load(package: Package) -> Runner:
     """Raises TargetError if the code can be neither run nor emulated here."""
-    is_foreign = package.manifest.architecture == "aarch64" != host.architecture()
-    return Emulator(package) if is_foreign else Executable(package)
+    m = package.manifest
+    if m.abi != abi.VERSION:
+        raise TargetError(f"the code has entry ABI {m.abi}, and this runtime has {abi.VERSION}")
+    way, obstacle = hosting(m.architecture, m.requires)
+    if obstacle:
+        raise TargetError(f"code for {m.target} cannot run here: {obstacle}")
+    return Emulator(package) if way == "qemu" else Executable(package)

@@ -5,21 +5,19 @@ addresses, and a few instructions that call the entry point and write out the re
 compiler or linker is needed.
 """
 
-import shutil
 import struct
 import subprocess
-import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from edgekiln import host
 from edgekiln.dtypes import Array
-from edgekiln.errors import CompilerError, TargetError
+from edgekiln.errors import CompilerError
 from edgekiln.package import Package, abi
 from edgekiln.package.abi import Frame
+from edgekiln.runtime.hosting import qemu
 from edgekiln.runtime.signature import empty_outputs, match_inputs
 
 _BASE = 0x400000
@@ -85,19 +83,12 @@ class Emulator:
         return outputs
 
     def _execute(self, program: bytearray, length: int) -> bytes:
-        target = self.manifest.target
-        if sys.platform != "linux":
-            raise TargetError(f"running code for {target} needs Linux, not {host.description()}")
-        qemu = shutil.which("qemu-aarch64") or shutil.which("qemu-aarch64-static")
-        if qemu is None:
-            raise TargetError(
-                f"running code for {target} here needs qemu-aarch64; install qemu-user"
-            )
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model")
             path.write_bytes(program)
             path.chmod(0o700)
-            done = subprocess.run([qemu, "-cpu", target, path], capture_output=True, check=False)
+            command = [str(qemu()), "-cpu", self.manifest.target, str(path)]
+            done = subprocess.run(command, capture_output=True, check=False)
         if done.returncode or len(done.stdout) != length:
             message = done.stderr.decode(errors="replace").strip()
             raise CompilerError(f"the emulated run ended with status {done.returncode}: {message}")

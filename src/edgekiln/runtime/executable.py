@@ -3,25 +3,17 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from collections.abc import Mapping
 
-import numpy as np
-
-from edgekiln import host
 from edgekiln.dtypes import Array
-from edgekiln.errors import CompilerError, TargetError
-from edgekiln.package import Layer, Manifest, Package, abi, allocate
+from edgekiln.errors import CompilerError
+from edgekiln.package import Package, abi, allocate
 from edgekiln.package.abi import Frame
 from edgekiln.runtime.code import Code
-from edgekiln.runtime.signature import empty_outputs, fixed, match_inputs
+from edgekiln.runtime.observing import Observer, hook_for
+from edgekiln.runtime.signature import empty_outputs, match_inputs
 from edgekiln.runtime.team import Workers
 from edgekiln.symbolic import Symbol
-
-Observer: TypeAlias = Callable[[int, Callable[[Layer], Array]], None]
-"""Told how many layers are done, and given a way to copy out the result of the latest."""
-
-_OBSERVER = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 
 
 class _Context:
@@ -47,7 +39,6 @@ class Executable:
     """
 
     def __init__(self, package: Package) -> None:
-        _check_host(package.manifest)
         self.package = package
         self.manifest = package.manifest
         self._code = Code(package.code)
@@ -101,32 +92,13 @@ class Executable:
     def _observed(
         self, context: _Context, tensors: list[Array], sizes: dict[Symbol, int], observe: Observer
     ) -> int:
-        def result_of(layer: Layer) -> Array:
-            at, dtype = layer.location, layer.result.dtype.numpy
-            memory = context.arena if at.base == Frame.ARENA else tensors[at.base - Frame.TENSORS]
-            shape = [fixed(dim, sizes) for dim in layer.result.shape]
-            strides = [fixed(stride, sizes) * dtype.itemsize for stride in at.strides]
-            offset = at.offset + fixed(at.origin, sizes) * dtype.itemsize
-            return np.ndarray(shape, dtype, memory, offset, strides).copy()
-
-        faults: list[BaseException] = []
-
-        def hook(done: int) -> None:
+        bases = {Frame.ARENA: context.arena, **dict(enumerate(tensors, Frame.TENSORS))}
+        with hook_for(observe, bases, sizes) as hook:
+            context.frame[Frame.OBSERVER] = hook
             try:
-                if not faults:
-                    observe(done, result_of)
-            except BaseException as fault:  # It cannot unwind through native code.
-                faults.append(fault)
-
-        callback = _OBSERVER(hook)
-        context.frame[Frame.OBSERVER] = ctypes.cast(callback, ctypes.c_void_p).value or 0
-        try:
-            status = self._run(context.address)
-        finally:
-            context.frame[Frame.OBSERVER] = 0
-        if faults:
-            raise faults[0]
-        return status
+                return self._run(context.address)
+            finally:
+                context.frame[Frame.OBSERVER] = 0
 
 
 _FIRST_TENSOR = int(Frame.TENSORS)
@@ -141,15 +113,3 @@ def _forget_threads() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)
-
-
-def _check_host(manifest: Manifest) -> None:
-    if manifest.abi != abi.VERSION:
-        raise TargetError(f"the code has entry ABI {manifest.abi}; this runtime has {abi.VERSION}")
-    if not host.runs_native_code() or manifest.architecture != host.architecture():
-        raise TargetError(
-            f"code for {manifest.target} needs 64-bit Linux on {manifest.architecture}, "
-            f"and this is {host.description()}"
-        )
-    if missing := sorted(set(manifest.requires) - host.features()):
-        raise TargetError(f"this CPU cannot run {manifest.target}: it lacks {', '.join(missing)}")

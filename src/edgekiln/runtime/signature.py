@@ -75,14 +75,17 @@ def as_range(dim: Expr) -> range:
     return range(lo, hi + 1, step)
 
 
-def describe_shape(shape: Sequence[Dim]) -> str:
-    def describe(dim: Dim) -> str:
-        if not isinstance(dim, Expr):
-            return str(dim)
-        sizes = as_range(dim)
-        return f"{sizes[0]}..{sizes[-1]}" + (f"..{sizes.step}" if sizes.step > 1 else "")
+def describe_size(size: Dim | range | str | None) -> str:
+    """An input's dimension as the command line spells it: `3`, `1..512` or `32..960..32`."""
+    if isinstance(size, Expr):
+        size = as_range(size)
+    if isinstance(size, range):
+        return f"{size[0]}..{size[-1]}" + (f"..{size.step}" if size.step > 1 else "")
+    return "?" if size is None else str(size)
 
-    return f"({', '.join(map(describe, shape))}{',' * (len(shape) == 1)})"
+
+def describe_shape(shape: Sequence[Dim | range | str | None]) -> str:
+    return f"({', '.join(map(describe_size, shape))}{',' * (len(shape) == 1)})"
 
 
 def _fits(shape: Sequence[int], expected: Sequence[Dim], sizes: dict[Symbol, int]) -> bool:

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass
 
 from edgekiln import host
 from edgekiln.analysis import timing
-from edgekiln.analysis.hosting import hosting
 from edgekiln.cli import jobs, options, progress
 from edgekiln.cli.output import counted, print_json, say, table
 from edgekiln.errors import TargetError
 from edgekiln.runtime import Executable
+from edgekiln.runtime.hosting import hosting
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def bench(
     Without an INPUT, it runs on seeded random numbers, with each range at its largest size.
     """
     job = jobs.open_job(model, shape, threads, target, precision)
-    if hosting(job.target).way == "qemu":
+    if hosting(job.target.architecture, job.target.requires).way == "qemu":
         raise TargetError(
             f"code for {job.target.name} runs here only under an emulator, whose timing says "
             "nothing about the real chip; run bench on the device itself"

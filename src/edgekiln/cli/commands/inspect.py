@@ -9,12 +9,11 @@ import typer
 
 from edgekiln.analysis.ports import Port, compiled_ports, declared_ports, result_port
 from edgekiln.api.job import Job
-from edgekiln.api.shapes import describe
 from edgekiln.cli import jobs, options
 from edgekiln.cli.output import byte_size, counted, print_json, say, table
 from edgekiln.errors import ModelError, Refusal, UnsupportedError
 from edgekiln.package import Package
-from edgekiln.runtime.signature import fixed
+from edgekiln.runtime.signature import describe_shape, fixed
 
 
 @dataclass(frozen=True)
@@ -151,4 +150,4 @@ def _show_ports(heading: str, ports: Sequence[Port]) -> None:
 
 
 def _shape(port: Port) -> str:
-    return "?" if port.shape is None else describe(port.shape)
+    return "?" if port.shape is None else describe_shape(port.shape)

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict, dataclass
 
-from edgekiln.analysis.hosting import hosting
 from edgekiln.cli import options
 from edgekiln.cli.output import print_json, say, table
 from edgekiln.errors import TargetError
+from edgekiln.runtime.hosting import hosting
 from edgekiln.targets import BOARDS, TARGETS, Target, detect_host
 
 _VERIFIED = {"x86_64": "on hardware", "aarch64": "only under QEMU"}
@@ -55,7 +55,7 @@ def targets(json: options.Json = False) -> None:
 
 
 def _entry(target: Target) -> _Entry:
-    way, obstacle = hosting(target)
+    way, obstacle = hosting(target.architecture, target.requires)
     return _Entry(
         name=target.name,
         architecture=target.architecture,
