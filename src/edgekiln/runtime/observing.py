@@ -1,0 +1,67 @@
+"""Calling Python between the layers of a run, for profiles and comparisons."""
+
+import ctypes
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TypeAlias
+
+import numpy as np
+
+from edgekiln.dtypes import Array
+from edgekiln.package import Layer
+from edgekiln.runtime.signature import fixed
+from edgekiln.symbolic import Symbol
+
+Observer: TypeAlias = Callable[[int, Callable[[Layer], Array]], None]
+"""Told how many layers are done, and given a way to copy out the result of the latest."""
+
+_HOOK = ctypes.CFUNCTYPE(None, ctypes.c_int64)
+
+
+@contextmanager
+def hook_for(
+    observe: Observer, bases: Mapping[int, Array], sizes: Mapping[Symbol, int]
+) -> Iterator[int]:
+    """The address of a native hook. `bases` is the memory behind each word of the frame.
+
+    Nothing can unwind through native code, so what the observer raises waits until the run ends.
+    """
+    faults: list[BaseException] = []
+
+    def result_of(layer: Layer) -> Array:
+        at, dtype = layer.location, layer.result.dtype.numpy
+        shape = [fixed(dim, sizes) for dim in layer.result.shape]
+        strides = [fixed(stride, sizes) * dtype.itemsize for stride in at.strides]
+        offset = at.offset + fixed(at.origin, sizes) * dtype.itemsize
+        return np.ndarray(shape, dtype, bases[at.base], offset, strides).copy()
+
+    def hook(done: int) -> None:
+        try:
+            if not faults:
+                observe(done, result_of)
+        except BaseException as fault:
+            faults.append(fault)
+
+    callback = _HOOK(hook)
+    with _interrupts_deferred():
+        yield ctypes.cast(callback, ctypes.c_void_p).value or 0
+    if faults:
+        raise faults[0]
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Ctrl-C would be raised on entry to a callback from native code, where ctypes discards it."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    received = []
+    previous = signal.signal(signal.SIGINT, lambda number, frame: received.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        if received:
+            signal.raise_signal(signal.SIGINT)
