@@ -84,6 +84,12 @@ def test_operands_broadcast_along_any_axes(sketch, machine):
     s.check(machine, tolerance=0)
 
 
+def test_a_constant_and_an_input_are_not_copied_alike(sketch, machine):
+    """The two copies have one shape, but find their arguments in different places."""
+    sketch.keep(sketch.apply(ops.Concat(0), sketch.data(1, 4), sketch.weights(1, 4)))
+    sketch.check(machine, tolerance=0)
+
+
 def test_scalars(sketch, machine):
     s, x = sketch, sketch.data()
     total = s.apply(ops.Reshape(()), s.apply(ops.Reduce("sum", (0,)), s.data(5)))
