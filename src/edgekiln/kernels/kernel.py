@@ -73,12 +73,12 @@ class FusedKernel(Kernel):
         numbers = {value: number for number, value in enumerate(values)}
 
         def describe(value: ir.Value) -> Hashable:
-            place = self.memories[value].view.address if value in self.memories else None
+            place = self.memories[value].signature if value in self.memories else None
             # Only an immediate's value is in the code. Other constants arrive as arguments.
             meaning = self._immediates.get(value, value.op if value.operands else None)
             return repr(meaning), value.type, place, *(numbers[x] for x in value.operands)
 
-        return self.result.view.address, *map(describe, values)
+        return self.result.signature, *map(describe, values)
 
     @property
     def anchor(self) -> ir.Node:

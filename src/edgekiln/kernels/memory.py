@@ -4,7 +4,7 @@ An index names a whole vector by using `lane(n)` in place of each lane's number.
 then depends on the lane decides what is emitted: one access, a splat, or shuffled pieces.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -30,6 +30,12 @@ class Memory:
 
     view: View
     pointer: Value
+    source: int
+    """Tells the pointers of one kernel apart: an argument's position, or below 0 for scratch."""
+
+    @property
+    def signature(self) -> Hashable:
+        return self.source, self.view.address
 
     def load(self, index: Index, lanes: int = 1) -> Value:
         first, offsets = self._addresses(index, lanes)

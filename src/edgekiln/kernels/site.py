@@ -44,7 +44,9 @@ class Site:
     def bind(self, view: View) -> Memory:
         origin = view.address.constant if isinstance(view.address, Expr) else view.address
         pointer = self._argument(Argument(view.buffer, origin * view.dtype.size))
-        return Memory(replace(view, address=view.address - origin), pointer)
+        return Memory(
+            replace(view, address=view.address - origin), pointer, len(self.arguments) - 1
+        )
 
     def constant(self, data: Array) -> Value:
         """A pointer to `data` among the model's weights."""

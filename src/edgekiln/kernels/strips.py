@@ -30,9 +30,9 @@ class StripsKernel(Kernel):
         self.site, self.nodes = site, op.body.nodes
         self.memories = dict(zip(op.body.inputs, operands, strict=True))
         self.memories[self.nodes[-1].result] = result
-        for node in self.nodes[:-1]:
+        for number, node in enumerate(self.nodes[:-1]):
             view = View.allocate("scratch", node.result.type.with_layout(CHANNEL_LAST))
-            self.memories[node.result] = Memory(view, site.b.variable(site.scratch(0)))
+            self.memories[node.result] = Memory(view, site.b.variable(site.scratch(0)), -1 - number)
         self.stages = []
         for node in self.nodes:
             assert isinstance(node.op, Fused)
@@ -44,9 +44,7 @@ class StripsKernel(Kernel):
         self.description = " + ".join(stage.description for stage in self.stages)
 
     def signature(self) -> Hashable:
-        numbers = {value: number for number, value in enumerate(self.memories)}
-        wiring = tuple(numbers[value] for node in self.nodes for value in node.inputs)
-        return self.task, wiring, *(stage.signature() for stage in self.stages)
+        return self.task, *(stage.signature() for stage in self.stages)
 
     def compute(self, box: Box) -> None:
         boxes = [box]
