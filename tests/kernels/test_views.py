@@ -107,3 +107,10 @@ def test_empty_tensors_pass_through_every_kernel(sketch, machine):
     s.keep(s.apply(ops.Pool(kind="sum", size=(2, 2), before=(1, 0), after=(1, 0)), no_rows))
     s.keep(s.conv(no_rows, 3, (2, 2), before=(1, 0), after=(1, 0)), s.conv(s.data(1, 0, 3, 5), 4))
     s.check(machine)
+
+
+def test_windows_that_lie_far_out_in_the_padding_read_nothing(sketch, machine):
+    x, window = sketch.data(1, 5, 2, 3), {"size": (3, 3), "before": (9, 45), "after": (7, 51)}
+    sketch.keep(sketch.conv(x, 5, groups=5, **window), sketch.conv(x, 7, **window))
+    sketch.keep(sketch.apply(ops.Pool(kind="sum", **window), x))
+    sketch.check(machine)

@@ -85,6 +85,15 @@ class Graph:
         found = symbols_of(dim for value in self.inputs for dim in value.shape)
         return sorted(found, key=str)
 
+    def without_dead_nodes(self) -> Graph:
+        needed = set(self.outputs.values())
+        live = []
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.results):
+                needed.update(node.inputs)
+                live.append(node)
+        return Graph(self.inputs, tuple(reversed(live)), self.outputs)
+
     def users(self) -> Mapping[Value, list[Node | None]]:
         """The nodes that read each value, once per operand. None stands for the caller."""
         users: dict[Value, list[Node | None]] = defaultdict(list)

@@ -47,10 +47,9 @@ def column_tiles(
     stop = b.named(maximum(start, minimum(span.stop, inner_stop)))
     for x in b.loop(span.start, start):
         yield _lone_pixel(x, window, extent)
-    tiled = b.named(start + (stop - start) // size * size)
-    for x in b.loop(start, tiled, size):
-        yield _inner_tile(x, size, window)
-    for x in b.loop(tiled, span.stop):
+    for x, count in b.tiles(Span(start, stop), size):
+        yield _inner_tile(x, count, window)
+    for x in b.loop(stop, span.stop):
         yield _lone_pixel(x, window, extent)
 
 

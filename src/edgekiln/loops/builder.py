@@ -17,7 +17,7 @@ from edgekiln.dtypes import DType
 from edgekiln.loops import ir
 from edgekiln.loops.ir import POINTER, WORD, Type
 from edgekiln.loops.spans import Span
-from edgekiln.symbolic import Dim, Expr, Symbol, bounds, ceil_div, upper
+from edgekiln.symbolic import Dim, Expr, Symbol, bounds, ceil_div, maximum, upper
 
 _PREDICATES = ("equal", "less", "less_equal")
 
@@ -247,20 +247,24 @@ class Builder:
 
     def tiles(self, span: Span, size: int) -> Iterator[tuple[Dim, int]]:
         """Cover a span with tiles of `size` and then a remainder. Yields each start and size."""
-        remainder = span.length % size
-        if span.lengths and len(remainders := {length % size for length in span.lengths}) == 1:
-            (remainder,) = remainders
-        end = span.start + (span.length - remainder) // size * size
-        if not span.lengths or max(span.lengths) >= size:
+        length = span.length if span.lengths else maximum(span.length, 0)
+        remainders = {possible % size for possible in span.lengths or ()}
+        remainder = min(remainders) if len(remainders) == 1 else length % size
+        end = span.start + (length - remainder) // size * size
+        if span.longest >= size:
             yield from ((start, size) for start in self.loop(span.start, end, size))
         if isinstance(remainder, int):
             yield from [(end, remainder)] if remainder else []
-        elif span.lengths:
+        elif remainders:
             for possible in sorted(remainders - {0}):
                 with self.when(self.word(remainder).equals(possible)):
                     yield end, possible
         else:
-            yield from ((start, 1) for start in self.loop(end, span.stop))
+            # Any remainder is a sum of powers of two, so a few variants of the tile cover them all.
+            end, remainder = self.named(end), self.named(remainder)
+            for piece in (1 << bit for bit in reversed(range(upper(remainder).bit_length()))):
+                with self.when((self.word(remainder) & piece) > 0):
+                    yield end + remainder // (2 * piece) * 2 * piece, piece
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:

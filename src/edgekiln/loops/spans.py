@@ -12,7 +12,7 @@ class Span:
     """The indices from `start` up to `stop`.
 
     `lengths` lists every length that it can have at run time, if those are known. A tiled loop
-    then emits one exact tile for each possible remainder, where it otherwise goes one by one.
+    then emits one exact tile for each possible remainder, where it otherwise needs several.
     """
 
     start: Dim

@@ -1,4 +1,4 @@
-"""Constant folding, common subexpressions and dead code."""
+"""Constant folding and common subexpressions."""
 
 from collections.abc import Hashable
 
@@ -32,14 +32,3 @@ def _identity(op: Op) -> Hashable:
     if isinstance(op, Constant) and op.data.size <= _COMPARED_BY_CONTENT:
         return tuple(op.data.flat) if op.data.dtype == object else op.data.tobytes()
     return op
-
-
-def remove_dead(graph: Graph) -> Graph:
-    """Drop the nodes that no output depends on."""
-    needed = set(graph.outputs.values())
-    live = []
-    for node in reversed(graph.nodes):
-        if not needed.isdisjoint(node.results):
-            needed.update(node.inputs)
-            live.append(node)
-    return Graph(graph.inputs, tuple(reversed(live)), graph.outputs)

@@ -5,7 +5,6 @@ from typing import NamedTuple, TypeAlias
 
 from edgekiln.errors import CompilerError
 from edgekiln.ir import Graph, InvalidGraph, verify
-from edgekiln.passes.cleanup import remove_dead
 from edgekiln.passes.rewrite import Rewriter, Rule
 
 Observer: TypeAlias = Callable[[str, Graph], None]
@@ -17,7 +16,7 @@ class Pass(NamedTuple):
 
 
 def rewriting(name: str, *rules: Rule) -> Pass:
-    return Pass(name, lambda graph: remove_dead(Rewriter(rules).run(graph)))
+    return Pass(name, lambda graph: Rewriter(rules).run(graph).without_dead_nodes())
 
 
 def run_passes(graph: Graph, passes: Sequence[Pass], observe: Observer | None = None) -> Graph:

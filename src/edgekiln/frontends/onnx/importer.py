@@ -72,7 +72,8 @@ class Importer:
     def graph(self) -> ir.Graph:
         if self.refusals:
             raise UnsupportedError(self.refusals)
-        return _without_dead_nodes(self._builder.finish(self._outputs))
+        # Folding leaves every intermediate constant behind, and some are as large as weights.
+        return self._builder.finish(self._outputs).without_dead_nodes()
 
     @contextmanager
     def _blaming(self, name: str, op: str) -> Iterator[None]:
@@ -140,14 +141,3 @@ def _standard_attributes(node: Node) -> set[str]:
         return set(defs.get_schema(node.op_type, node.opset).attributes)
     except defs.SchemaError:  # The op is newer than the installed onnx package.
         return node.unread_attributes
-
-
-def _without_dead_nodes(graph: ir.Graph) -> ir.Graph:
-    """Folding leaves every intermediate constant behind, and some are as large as weights."""
-    live = set(graph.outputs.values())
-    kept: list[ir.Node] = []
-    for node in reversed(graph.nodes):
-        if not live.isdisjoint(node.results):
-            live.update(node.inputs)
-            kept.append(node)
-    return ir.Graph(graph.inputs, tuple(reversed(kept)), graph.outputs)
