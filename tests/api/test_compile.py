@@ -152,8 +152,15 @@ def test_one_compile_serves_a_range_of_heights(monkeypatch):
             compiled.run({"x": random(1, 3, height, 20)})
 
 
-def test_inputs_that_share_a_named_dimension_must_agree():
-    proto = model([node("Add", "a b", "y")], {"a": ("n",), "b": ("n",)})
+def test_a_range_too_generous_to_plan_for_is_refused():
+    sides = range(16, 2**20)
+    with pytest.raises(ek.InputError, match=r"'x', f32\[1, 3, x_axis2, x_axis3\], can exceed"):
+        ek.compile(convnet((1, 3, "h", "w")), shapes={"x": (1, 3, sides, sides)})
+
+
+@pytest.mark.parametrize("names", [("n", "n"), ("unk1", "unk2"), (None, None)])
+def test_inputs_that_share_a_dimension_must_agree(names):
+    proto = model([node("Add", "a b", "y")], {"a": names[:1], "b": names[1:]})
     compiled = ek.compile(proto, shapes={"a": [range(1, 9)], "b": [range(1, 9)]})
     a, b = random(5), random(5, seed=1)
     np.testing.assert_array_equal(compiled.run({"a": a, "b": b})["y"], a + b)
@@ -175,3 +182,19 @@ def test_other_systems_get_a_clear_error(monkeypatch):
         compiled.run({"x": X})
     with pytest.raises(ek.TargetError, match="runs models on 64-bit Linux"):
         ek.compile(convnet())
+
+
+def test_last_bits_are_kept_where_they_would_show():
+    nodes = [
+        node("ReduceMean", "ones", "mean"),
+        node("Floor", "mean", "one"),
+        node("Mul", "x scale", "scaled"),
+        node("Sub", "scaled seven", "shifted"),
+        node("Floor", "shifted", "zero"),
+        node("Mul", "x minus_three", "low"),
+        node("Softplus", "low", "tiny"),
+    ]
+    constants = {"scale": np.float32(0.7), "seven": np.float32(7), "minus_three": np.float32(-3)}
+    compiled = ek.compile(model(nodes, {"ones": (41,), "x": (1,)}, constants, "one zero tiny"))
+    outputs = compiled.run({"ones": np.ones(41, np.float32), "x": np.float32([10])})
+    assert [y.item() for y in outputs.values()] == [1, 0, pytest.approx(np.exp(-30), 1e-6, 0)]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from edgekiln import ops
+from edgekiln.passes import PORTABLE, run_passes
 from tests.frontends.onnx_models import (
     assert_same,
     check,
@@ -135,4 +136,4 @@ def test_pooling_with_automatic_padding(auto_pad):
 
 def test_a_uniform_average_is_scaled_by_a_scalar():
     graph = check_single("AveragePool", random(1, 1, 2, 2), kernel_shape=[3, 3], pads=[1] * 4)
-    assert graph.outputs["y"].operands[1].constant.size == 1
+    assert run_passes(graph, PORTABLE).outputs["y"].operands[1].constant.size == 1

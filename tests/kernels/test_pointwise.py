@@ -11,7 +11,15 @@ from tests.harness import MACHINES
 DTYPES = [dtype for dtype in DType if dtype not in (DType.f16, DType.f64)]
 
 # Relative errors: what `loops.maths` states, and the f32 reference's own. The rest are exact.
-APPROXIMATE = {"exp": 4e-7, "log": 5e-7, "tanh": 5e-7, "erf": 5e-7, "sigmoid": 1e-5, "pow": 3e-5}
+APPROXIMATE = {
+    "exp": 4e-7,
+    "log": 5e-7,
+    "log1p": 7e-7,
+    "tanh": 5e-7,
+    "erf": 5e-7,
+    "sigmoid": 1e-5,
+    "pow": 3e-5,
+}
 
 
 @pytest.fixture(params=[name for name, machine in MACHINES.items() if machine.threads == 1])
@@ -42,7 +50,7 @@ def operands(s, dtype, arity):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_exact_functions(sketch, machine, dtype):
     for name, function in ops.FUNCTIONS.items():
-        if dtype.numpy.kind in function.kinds and name not in APPROXIMATE:
+        if dtype.numpy.kind in function.kinds and name not in (*APPROXIMATE, "fma"):
             sketch.keep(sketch.map(name, *operands(sketch, dtype, function.arity)))
     x, y = operands(sketch, dtype, 2)
     sketch.keep(sketch.apply(ops.Select(), sketch.data(*x.shape, dtype=DType.bool), x, y))

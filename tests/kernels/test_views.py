@@ -114,3 +114,12 @@ def test_windows_that_lie_far_out_in_the_padding_read_nothing(sketch, machine):
     sketch.keep(sketch.conv(x, 5, groups=5, **window), sketch.conv(x, 7, **window))
     sketch.keep(sketch.apply(ops.Pool(kind="sum", **window), x))
     sketch.check(machine)
+
+
+@pytest.mark.seeds(1)
+def test_transposes_around_the_block_size(sketch, machine):
+    for _ in range(4):
+        sizes = [sketch.around(machine.lanes // 2, machine.lanes, 5 * machine.lanes) for _ in "hw"]
+        x = sketch.apply(ops.Transpose(sketch.pick((0, 2, 1), (2, 0, 1))), sketch.data(3, *sizes))
+        sketch.keep(x, sketch.map("add", x, sketch.weights(1, 1, x.shape[2])))
+    sketch.check(machine)

@@ -15,6 +15,7 @@ EXACT = {
     maths.exp: np.exp,
     maths.sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     maths.log: np.log,
+    maths.log1p: np.log1p,
     maths.tanh: np.tanh,
     maths.erf: np.vectorize(math.erf),
     maths.power: np.power,
@@ -53,7 +54,14 @@ def sweep(full):
 
 @pytest.mark.parametrize(
     ("name", "bound"),
-    [("exp", 2e-7), ("sigmoid", 1e-5), ("log", 3e-7), ("tanh", 3e-7), ("erf", 3e-7)],
+    [
+        ("exp", 2e-7),
+        ("sigmoid", 1e-5),
+        ("log", 3e-7),
+        ("log1p", 5e-7),
+        ("tanh", 3e-7),
+        ("erf", 3e-7),
+    ],
 )
 def test_relative_error(target, sweep, name, bound):
     errors = relative_errors(*both(getattr(maths, name), target, sweep))

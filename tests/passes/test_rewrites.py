@@ -125,11 +125,24 @@ def test_a_division_before_a_step_function_stays_exact(step):
     text = f"""
         graph(%x: f32[4]) {{
           %c = constant(f32[1]{{41.0}})
-          %a = map(%x, %c, function="div")
+          %d = map(%x, %c, function="div")
+          %e = concat(%d, %x, axis=0)
+          %a, %b = split(%e, axis=0, sizes=(5, 3))
           %y = {step}
           return %y
         }}"""
     assert simplified(text).startswith("div 41;")
+
+
+def test_rounding_by_a_large_shift_stays():
+    text = """
+        graph(%x: f32[4]) {
+          %c = constant(f32[1]{12582912.0})
+          %a = map(%x, %c, function="add")
+          %y = map(%a, %c, function="sub")
+          return %y
+        }"""
+    assert simplified(text).count("add") == 2
 
 
 def test_broadcasts_become_implicit():
@@ -219,6 +232,18 @@ def test_splits_and_pads_lower_to_views_and_concatenations():
           return %a, %y
         }"""
     assert simplified(text, until="lower") == "slice; slice; concat 7 7 7"
+
+
+@pytest.mark.parametrize(("addend", "expected"), [("%c", "fma 2"), ("%x", "mul; add")])
+def test_only_a_constant_makes_a_fused_multiply_add(addend, expected):
+    text = f"""
+        graph(%x: f32[4]) {{
+          %c = constant(f32[1]{{2.0}})
+          %a = map(%x, %x, function="mul")
+          %y = map(%a, {addend}, function="add")
+          return %y
+        }}"""
+    assert simplified(text, until="lower") == expected
 
 
 def test_the_manager_shows_each_pass_and_blames_a_faulty_one():

@@ -11,14 +11,16 @@ from edgekiln import host, targets
 from edgekiln.api import cache, shapes
 from edgekiln.api.shapes import Shapes
 from edgekiln.api.source import Source
-from edgekiln.errors import InputError
+from edgekiln.errors import InputError, ModelError, UnsupportedError
 from edgekiln.package import Package
+from edgekiln.symbolic import upper
 from edgekiln.targets import Target
 
 if TYPE_CHECKING:
     from edgekiln.ir import Graph
 
 _MOST_THREADS = 1024
+_MOST_TENSOR_BYTES = 16 << 30
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,17 @@ class Job:
 
     def graph(self) -> Graph:
         model = self.source.model
-        return model.to_graph(
-            shapes.as_dims(model.inputs, shapes.settle(model.inputs, self.shapes))
-        )
+        settled = shapes.settle(model.inputs, self.shapes)
+        apart, tied = (shapes.as_dims(model.inputs, settled, tied=tied) for tied in (False, True))
+        try:
+            graph = model.to_graph(apart)
+        except UnsupportedError:
+            if tied == apart:
+                raise
+            # Exporters often give the inputs' batch or length a different name in each.
+            graph = model.to_graph(tied)
+        _check_sizes(graph)
+        return graph
 
     def cached(self) -> Package | None:
         package = cache.get(self._key())
@@ -73,6 +83,16 @@ class Job:
     def _key(self) -> str:
         target = {**vars(self.target), "requires": sorted(self.target.requires)}
         return cache.key(self.source.digest, sorted(self.shapes.items()), target, self.threads)
+
+
+def _check_sizes(graph: Graph) -> None:
+    for value in (*graph.inputs, *(result for node in graph.nodes for result in node.results)):
+        if upper(value.type.size) * value.dtype.size > _MOST_TENSOR_BYTES:
+            name = value.name or (value.producer and value.producer.origins[0])
+            problem = f"tensor {name!r}, {value.type}, can exceed the limit of 16 GiB"
+            if value.type.is_static:
+                raise ModelError(problem)
+            raise InputError(f"{problem}; memory is planned for the top of each range")
 
 
 def _thread_count(threads: Any) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -68,19 +69,30 @@ def _agrees(declared: Sequence[int | str | None], shape: Sequence[Size]) -> bool
     return len(declared) == len(shape) and all(a == b for a, b in pairs if isinstance(a, int))
 
 
-def as_dims(inputs: Sequence[DeclaredInput], shapes: Shapes) -> dict[str, tuple[Dim, ...]]:
-    """Each range becomes `start + step * symbol`, so the compiler knows what divides it.
+def as_dims(
+    inputs: Sequence[DeclaredInput], shapes: Shapes, *, tied: bool = False
+) -> dict[str, tuple[Dim, ...]]:
+    """Each range becomes `offset + step * symbol`, so the compiler knows what divides it.
 
-    Equal ranges share a symbol where the model gives their dimensions one name.
+    Equal ranges share a symbol where the model gives their dimensions one name, or if `tied`, where
+    they are on the same axis of different inputs.
     """
     dims: dict[object, Dim] = {}
+    names: set[str] = set()
 
     def dim(x: DeclaredInput, axis: int, size: Size) -> Dim:
         if isinstance(size, int):
             return size
-        key = (x.shape and x.shape[axis]) or (x.name, axis), size
-        first, offset = divmod(size.start, size.step)
-        unknown = symbol(f"s{len(dims)}", first, first + len(size) - 1)
-        return dims.setdefault(key, unknown * size.step + offset)
+        key = axis if tied else (x.shape and x.shape[axis]) or (x.name, axis), size
+        if key not in dims:
+            # Messages show the name, so it says whose axis this is.
+            name = re.sub(r"\W|^(?=\d)", "_", f"{x.name}_axis{axis}", flags=re.ASCII)
+            name += f"_over{size.step}" * (size.step > 1)
+            while name in names:
+                name += "_"
+            names.add(name)
+            first, offset = divmod(size.start, size.step)
+            dims[key] = symbol(name, first, first + len(size) - 1) * size.step + offset
+        return dims[key]
 
     return {x.name: tuple(dim(x, *each) for each in enumerate(shapes[x.name])) for x in inputs}

@@ -133,7 +133,7 @@ class Tensor:
         total, count = self.reduce("sum", axes), product(self.shape[axis] for axis in axes)
         if not isinstance(count, int):
             return total / self._count(axes)
-        return total * (1 / count) if self.dtype.is_float and count else total / count
+        return total / count
 
     def _count(self, axes: Sequence[int]) -> Tensor:
         """The number of elements along `axes`, found at run time by summing ones along each."""
@@ -216,7 +216,9 @@ def apply_many(op: Op, *operands: Tensor) -> list[Tensor]:
         if all(operand.type.is_static for operand in operands):
             raise
         # The model may well be sound at the sizes that its author had in mind.
-        raise Unsupported(f"not valid for every input size: {fault}") from None
+        raise Unsupported(
+            f"not valid for all sizes; a range may need a step or a higher start: {fault}"
+        ) from None
 
 
 def _apply_to_values(op: Op, operands: Sequence[Tensor]) -> list[Tensor]:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
-import numpy as np
-
 from edgekiln import ops
 from edgekiln.frontends.refusal import fixed
 from edgekiln.frontends.tensor import Tensor, apply
@@ -66,13 +64,10 @@ def average(x: Tensor, windows: Sequence[Window], counted: Sequence[tuple[int, i
         for window, (before, after) in zip(windows, counted, strict=True)
     ]
     if not any(window.before or window.after for window in uncounted):
-        return total * (1 / (windows[0].size * windows[1].size))
+        return total / (windows[0].size * windows[1].size)
     extents = (
         extent + (whole.before - rest.before) + (whole.after - rest.after)
         for extent, whole, rest in zip(x.shape[2:], windows, uncounted, strict=True)
     )
     counts = pool(x.full((1, 1, *extents), 1), "sum", uncounted)
-    shares = 1 / counts.map("max", 1)  # A dilated window can miss the data altogether.
-    if shares.data is not None and np.ptp(shares.data) == 0:
-        return total * float(shares.data.item(0))
-    return total * shares
+    return total / counts.map("max", 1)  # A dilated window can miss the data altogether.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from edgekiln.ir import Index
 from edgekiln.kernels.kernel import Box, FusedKernel, sweep
 from edgekiln.kernels.memory import lane
-from edgekiln.loops import Span
+from edgekiln.loops import Span, Value
 from edgekiln.ops import Map, broadcast_index, unflatten, with_axis
 from edgekiln.symbolic import Dim, Symbol, product, slope, upper
 
@@ -19,11 +19,18 @@ class MapKernel(FusedKernel):
         self.views = [memory.view for memory in memories]
         widest = max([4, *(view.dtype.size for view in self.views)])
         self.lanes = max(1, self.site.target.vector_bytes // widest)
-        self.share_out(self.axes, self.lanes, len(self.views))
+        self.across = self._operands_fastest_axis()
+        cut = self.axes
+        if self.across is not None:  # Tasks keep whole blocks.
+            cut = [*(axis for axis in self.axes[:-1] if axis != self.across), self.axes[-1]]
+        self.share_out(cut, self.lanes, len(self.views))
         is_copy = self.output.op == Map("copy") and not self.output.operands[0].operands
         self.description = "copy" if is_copy else "map"
 
     def compute(self, box: Box) -> None:
+        if self.across is not None:
+            self._transpose(box, self.across, self.axes[-1])
+            return
         run = self._run(box)
         extents = tuple(self.shape[axis] for axis in run)
         span = box[run[0]].scaled(product(extents[1:])) if run else Span(0, 1)
@@ -31,6 +38,30 @@ class MapKernel(FusedKernel):
             for start, lanes in self.b.tiles(span, self.lanes):
                 index = self._index(outer, run, start + lane(lanes))
                 self.result.store(index, self.read(self.output, index, lanes))
+
+    def _operands_fastest_axis(self) -> int | None:
+        """The long axis along which the operands are contiguous, if the result is along another."""
+        whole = [view for view in self.views[:-1] if view.shape == self.shape]
+        # Each shape of block is code of its own, and sizes that vary would need too many.
+        is_small = self.output.type.is_static and self.pointwise_cycles < 8
+        match list({view.fastest_axis for view in whole}):
+            case [int(axis)] if axis != self.axes[-1] and is_small:
+                is_long = all(2 * upper(self.shape[a]) >= self.lanes for a in (axis, self.axes[-1]))
+                if is_long and all(view.strides and view.strides[axis] == 1 for view in whole):
+                    return axis
+        return None
+
+    def _transpose(self, box: Box, read: int, written: int) -> None:
+        """Compute square blocks in the operands' order, and turn each over in registers."""
+        for outer in sweep(self.b, box, [a for a in self.axes if a not in (read, written)]):
+            for i, width in self.b.tiles(box[read], self.lanes):
+                for j, height in self.b.tiles(box[written], self.lanes):
+                    along = with_axis(outer, read, i + lane(width))
+                    lines = (with_axis(along, written, j + row) for row in range(height))
+                    rows = [self.read(self.output, index, width) for index in lines]
+                    down = with_axis(outer, written, j + lane(height))
+                    for number, column in enumerate(_columns(rows)):
+                        self.result.store(with_axis(down, read, i + number), column)
 
     def _run(self, box: Box) -> list[int]:
         """The innermost axes that are best walked as one."""
@@ -57,3 +88,16 @@ class MapKernel(FusedKernel):
         for axis, i in zip(run, parts, strict=True):
             outer = with_axis(outer, axis, i)
         return outer
+
+
+def _columns(rows: Sequence[Value]) -> list[Value]:
+    """Transpose by rounds of perfect shuffles. LLVM drops those that only fill out the square."""
+    height, width = len(rows), rows[0].lanes
+    size = 1 << (max(height, width) - 1).bit_length()
+    vectors = [rows[i % height].shuffle([j % width for j in range(size)]) for i in range(size)]
+    half = size // 2
+    zips = [[start + i // 2 + i % 2 * size for i in range(size)] for start in (0, half)]
+    for _ in range(half.bit_length()):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [first.shuffle(picks, second) for first, second in pairs for picks in zips]
+    return [vector.shuffle(range(height)) for vector in vectors[:width]]

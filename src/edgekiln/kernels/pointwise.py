@@ -26,6 +26,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "sqrt": lambda x: x.apply("sqrt"),
     "exp": maths.exp,
     "log": maths.log,
+    "log1p": maths.log1p,
     "tanh": maths.tanh,
     "erf": maths.erf,
     "sigmoid": maths.sigmoid,
@@ -42,9 +43,20 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "equal": Value.equals,
     "less": operator.lt,
     "less_equal": operator.le,
+    "fma": Value.fma,
 }
 
-_CYCLES = {"sqrt": 6, "div": 5, "exp": 8, "sigmoid": 8, "log": 12, "tanh": 16, "erf": 18, "pow": 30}
+_CYCLES = {
+    "sqrt": 6,
+    "div": 5,
+    "exp": 8,
+    "sigmoid": 8,
+    "log": 12,
+    "log1p": 16,
+    "tanh": 16,
+    "erf": 18,
+    "pow": 30,
+}
 
 
 def apply(op: Op, *operands: Value) -> Value:

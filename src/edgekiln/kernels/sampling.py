@@ -1,7 +1,6 @@
 """Gathers and resizes: weighted sums of elements whose positions come from tables."""
 
 from collections.abc import Sequence
-from functools import reduce
 from math import prod
 from typing import NamedTuple
 
@@ -70,8 +69,12 @@ class SampleKernel(FusedKernel):
         if not taps:
             return self.source.load(index, lanes)
         (axis, along), *rest = taps
-        terms = []
+        total = None
         for position, weight in along:
             value = self._sample(with_axis(index, axis, position), lanes, rest)
-            terms.append(value if weight is None else value * weight.splat(lanes))
-        return reduce(Value.__add__, terms)
+            if weight is None:
+                return value
+            factor = weight.splat(lanes)
+            total = value * factor if total is None else value.fma(factor, total)
+        assert total is not None
+        return total

@@ -45,8 +45,9 @@ Block: TypeAlias = list["Statement"]
 class Compute:
     """A pure operation on lanes.
 
-    add sub mul div, and or xor, shl shr: as in C. Floats may contract a mul and an add.
-    equal less less_equal: false for NaN. select: condition, yes, no. fma: a * b + c.
+    add sub mul div, and or xor, shl shr: as in C.
+    equal less less_equal: false for NaN. select: condition, yes, no. fma: a * b + c,
+    rounded once where the target can.
     neg abs sqrt floor ceil round: on floats; round goes to even.
     convert: to the result's type, as the graph's Cast does. reinterpret: the same bits.
     """

@@ -82,6 +82,14 @@ def log(x: Value) -> Value:
     return ((x > 0) & (x < math.inf)).select(result, special)
 
 
+def log1p(x: Value) -> Value:
+    """`log(1 + x)`, with relative error under 5e-7."""
+    # `kept` is what the addition left of x, so the quotient makes up for its rounding.
+    kept = (x + 1) - 1
+    logarithm = log(x + 1)
+    return kept.equals(x).select(logarithm, kept.equals(0).select(x, logarithm * (x / kept)))
+
+
 def tanh(x: Value) -> Value:
     """Relative error under 3e-7."""
     size = absolute(x)

@@ -73,6 +73,7 @@ FUNCTIONS = {
     "sqrt": Function(1, "f", np.sqrt),
     "exp": Function(1, "f", np.exp),
     "log": Function(1, "f", np.log),
+    "log1p": Function(1, "f", np.log1p),
     "tanh": Function(1, "f", np.tanh),
     "erf": Function(1, "f", _erf),
     "sigmoid": Function(1, "f", _sigmoid),
@@ -89,6 +90,7 @@ FUNCTIONS = {
     "equal": Function(2, "fiub", np.equal, is_predicate=True),
     "less": Function(2, "fiu", np.less, is_predicate=True),
     "less_equal": Function(2, "fiu", np.less_equal, is_predicate=True),
+    "fma": Function(3, "f", lambda x, y, z: x * y + z),  # Rounded once or twice.
 }
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from edgekiln.dtypes import Array
-from edgekiln.errors import ModelError
+from edgekiln.errors import ModelError, TargetError
 from edgekiln.files import atomic_write
 from edgekiln.package import abi
 from edgekiln.package.manifest import Manifest
@@ -28,7 +28,10 @@ _HUGE_PAGE = 2 << 20
 def allocate(size: int) -> Array:
     """Aligned, zeroed bytes. Large blocks lie on whole huge pages, which NumPy asks Linux for."""
     alignment = _HUGE_PAGE if size >= _HUGE_PAGE // 4 else abi.ALIGNMENT
-    block = np.zeros(size + 2 * alignment, np.uint8)
+    try:
+        block = np.zeros(size + 2 * alignment, np.uint8)
+    except MemoryError:
+        raise TargetError(f"the model needs {size:,} bytes, more than this machine gives") from None
     start = -block.ctypes.data % alignment
     return block[start : start + size]
 

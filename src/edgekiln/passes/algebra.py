@@ -10,6 +10,7 @@ from edgekiln.ir import Constant, Node, Value
 from edgekiln.ops import Broadcast, Conv, Map, MatMul, Pointwise, broadcast_shapes
 from edgekiln.passes.rewrite import Replacement, Rewriter, rule
 
+_ROUNDING_SHIFT = 2.0**15  # Adding a number this large and taking it away again is a way to round.
 _COMMUTATIVE = {Map(function) for function in ("add", "mul", "max", "min", "and", "or", "equal")}
 
 
@@ -67,7 +68,11 @@ def merge_constants(b: Rewriter, node: Node) -> Replacement:
     for function, ufunc in (("add", np.add), ("mul", np.multiply)):
         outer = with_constant(node.result, function)
         inner = with_constant(outer[0], function) if outer and b.used_once(outer[0]) else None
-        if outer and inner and (merged := combined(ufunc, inner[1], outer[1])) is not None:
+        if not (outer and inner) or (
+            function == "add" and (abs(inner[1]) >= _ROUNDING_SHIFT).any()
+        ):
+            continue
+        if (merged := combined(ufunc, inner[1], outer[1])) is not None:
             return b.map(function, inner[0], b.constant(merged))
     return None
 

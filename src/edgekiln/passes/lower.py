@@ -1,9 +1,9 @@
-"""Rules that restate ops as views and concatenations, which the memory plan makes free."""
+"""Rules that restate ops in the forms that cost least, once nothing else needs to match them."""
 
 import numpy as np
 
 from edgekiln.ir import Node, Value
-from edgekiln.ops import Broadcast, Concat, Pad, Split, with_axis
+from edgekiln.ops import Broadcast, Concat, Map, Pad, Split, with_axis
 from edgekiln.passes.rewrite import Replacement, Rewriter, rule
 
 
@@ -29,4 +29,17 @@ def pad_by_concatenating(b: Rewriter, node: Node) -> Replacement:
     return x
 
 
-RULES = (split_into_slices, pad_by_concatenating)
+@rule(Map, rounds=True)
+def multiply_add(b: Rewriter, node: Node) -> Replacement:
+    """x * y + z in one step, if y or z is constant. Otherwise x * x - y * y could lose its zero."""
+    if node.op != Map("add") or not node.result.dtype.is_float:
+        return None
+    for product, z in (node.inputs, node.inputs[::-1]):
+        if product.op == Map("mul") and product.shape == node.result.shape and b.used_once(product):
+            x, y = product.operands
+            if y.constant is not None or z.constant is not None:
+                return b.map("fma", x, y, z)
+    return None
+
+
+RULES = (split_into_slices, pad_by_concatenating, multiply_add)

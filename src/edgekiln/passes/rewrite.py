@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from edgekiln.ir import Builder, Graph, Node, Op, Value, fold
-from edgekiln.ops import Map, Pointwise, Reindex
+from edgekiln.ops import Conv, Map, MatMul
 
 Replacement: TypeAlias = Value | tuple[Value, ...] | None
 
@@ -87,10 +87,9 @@ def _brittle_values(graph: Graph) -> set[Value]:
     """
     brittle: set[Value] = set()
     for node in reversed(graph.nodes):
-        is_arithmetic = isinstance(node.op, Pointwise | Reindex)
-        if is_arithmetic and (
-            node.op in _STEPS or not node.result.dtype.is_float or node.result in brittle
-        ):
+        is_step = node.op in _STEPS or not all(x.dtype.is_float for x in node.results)
+        # Long sums round differently from engine to engine anyway.
+        if is_step or not (brittle.isdisjoint(node.results) or isinstance(node.op, Conv | MatMul)):
             brittle.update(node.inputs)
     return brittle
 

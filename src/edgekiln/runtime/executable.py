@@ -86,8 +86,12 @@ class Executable:
             work = self._unstarted.pop()
         except IndexError:
             return self._alone, _Context(self.package, None)
-        workers = None if work is None else Workers(self._code, work, self.manifest.threads)
-        return self._leading, _Context(self.package, workers)
+        try:
+            workers = None if work is None else Workers(self._code, work, self.manifest.threads)
+            return self._leading, _Context(self.package, workers)
+        except BaseException:
+            self._unstarted.append(work)
+            raise
 
     def _observed(
         self, context: _Context, tensors: list[Array], sizes: dict[Symbol, int], observe: Observer

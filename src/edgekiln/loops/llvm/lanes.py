@@ -18,9 +18,9 @@ from edgekiln.targets import Target
 
 # Each operation's instruction for floats, signed integers and unsigned ones.
 _BINARY = {
-    "add": ("fadd contract", "add", "add"),
-    "sub": ("fsub contract", "sub", "sub"),
-    "mul": ("fmul contract", "mul", "mul"),
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
     "div": ("fdiv", "sdiv", "udiv"),
     "and": ("", "and", "and"),
     "or": ("", "or", "or"),

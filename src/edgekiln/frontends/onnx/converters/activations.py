@@ -112,7 +112,7 @@ def swish(node: Node) -> Tensor:
 
 def _softplus(x: Tensor) -> Tensor:
     """`log(1 + exp(x))`, arranged so that the exponential cannot overflow."""
-    return x.map("max", 0) + ((-abs(x)).map("exp") + 1).map("log")
+    return x.map("max", 0) + (-abs(x)).map("exp").map("log1p")
 
 
 @converts("Softplus")
