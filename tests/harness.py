@@ -128,7 +128,7 @@ def call_in_child(function):
 
 
 def build(graph, machine):
-    return compiler.compile_graph(graph, machine.target, machine.threads).package()
+    return compiler.compile_graph(graph, machine.target, machine.threads).package
 
 
 def run_guarded(package, inputs, flush):

@@ -18,4 +18,5 @@ def compile_graph(
 ) -> cpu.Program:
     scheduled = run_passes(graph, pipeline(target), after_pass)
     program = cpu.generate(scheduled, target, threads, progress)
-    return replace(program, manifest=replace(program.manifest, macs=graph.macs))
+    manifest = replace(program.package.manifest, macs=graph.macs)
+    return replace(program, package=replace(program.package, manifest=manifest))

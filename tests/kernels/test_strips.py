@@ -55,7 +55,7 @@ def check_in_strips(s, result, machine, rows):
     graph = schedule.choose_layouts(s.graph())
     graph = outline(graph, [([node], ops.Fused) for node in graph.nodes if node.inputs])
     graph = outline(graph, [(graph.nodes[:-1], lambda body: ops.Strips(body, rows))])
-    package = cpu.generate(graph, machine.target, machine.threads, lambda *_: None).package()
+    package = cpu.generate(graph, machine.target, machine.threads, lambda *_: None).package
     compare(package, s.graph(), s.arrays())
     return package.manifest
 

@@ -3,9 +3,7 @@
 import numpy as np
 
 from edgekiln.backends.cpu import native
-from edgekiln.backends.cpu.link import link
 from edgekiln.loops import POINTER, Builder
-from edgekiln.loops.llvm import Module
 from edgekiln.runtime.code import Code
 from tests.harness import Guarded, call_in_child
 
@@ -18,10 +16,10 @@ def start(count):
 
 def call(b, target, *arrays, **callees):
     """What the arrays hold after a call. Each ends at a guard page."""
-    module = Module(target)
-    for name, function in {"main": b.finish(), **callees}.items():
-        module.add(name, function)
-    image = link(native.object_code(module.text(), target))
+    with native.ImageBuilder(target) as builder:
+        for name, function in {"main": b.finish(), **callees}.items():
+            builder.add(name, function)
+        image = builder.finish()
     code, copies = Code(image.code), [Guarded(array, "end", writable=True) for array in arrays]
     table = np.array([copy.address for copy in copies], np.uint64)
     call_in_child(lambda: code.function(image.functions["main"])(table.ctypes.data))

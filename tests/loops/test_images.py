@@ -27,7 +27,7 @@ def test_the_linker_refuses_code_that_cannot_stand_alone(name, declaration, body
     text = f"{declaration}\ndefine i64 @f(i64 %x) {{\n  %y = {body}\n  ret i64 %y\n}}"
     elf = native.object_code(text, targets.find(name))
     with pytest.raises(CompilerError, match=message):
-        link(elf)
+        link([elf])
 
 
 @EACH_ARCHITECTURE
@@ -36,4 +36,4 @@ def test_only_threaded_images_have_atomics_and_workers(sketch, name, threads):
     sketch.keep(sketch.map("exp", sketch.data(1 << 20)))
     program = compiler.compile_graph(sketch.graph(), targets.find(name), threads)
     assert bool(ATOMIC_INSTRUCTION.search(program.assembly())) == (threads > 1)
-    assert (abi.WORK in program.package().manifest.entry_points) == (threads > 1)
+    assert (abi.WORK in program.package.manifest.entry_points) == (threads > 1)

@@ -75,7 +75,7 @@ class Job:
         from edgekiln.compiler import compile_graph  # A cached model never loads LLVM.
 
         external = self.source.external_digests(self.source.model.external_files)
-        package = compile_graph(self.graph(), self.target, self.threads, progress).package()
+        package = compile_graph(self.graph(), self.target, self.threads, progress).package
         package = replace(package, manifest=replace(package.manifest, external_data=external))
         cache.put(self._key(), package)
         return package

@@ -29,7 +29,7 @@ def listings(job: Job, forms: Collection[str], folder: Path | None) -> dict[str,
         program = compile_graph(latest, job.target, job.threads, advance, after_pass)
         render = {
             "ir": lambda: to_text(latest, store={}),
-            "llvm": lambda: program.text,
+            "llvm": program.llvm,
             "asm": program.assembly,
         }
         return {form: render[form]() for form in forms}

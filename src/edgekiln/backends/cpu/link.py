@@ -1,7 +1,7 @@
-"""Turns one ELF object into a flat image that runs at any page boundary."""
+"""Turns ELF objects into a flat image that runs at any page boundary."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from edgekiln.errors import CompilerError
 _SYMBOL_TABLE, _RELOCATIONS = 2, 4
 _WRITABLE, _LOADED = 1, 2
 _X86_64, _AARCH64 = 62, 183
+_FUNCTION = 2
 _PAGE_BITS = 12
 
 
@@ -70,41 +71,60 @@ _PATCHES: dict[tuple[int, int], Callable[[int, int, int], int]] = {
 }
 
 
-def link(elf: bytes) -> Image:
-    machine, table, count = struct.unpack_from("<18xH20xQ12xH", elf)
-    sections = [
-        _Section(*struct.unpack_from("<IIQQQQIIQQ", elf, table + 64 * i)) for i in range(count)
-    ]
-
-    def contents(section: _Section) -> bytes:
-        return elf[section.offset : section.offset + section.size]
-
-    image, starts = bytearray(), {}
-    for number, section in enumerate(sections):
-        if section.flags & _LOADED and section.size:
-            if section.flags & _WRITABLE:
-                raise CompilerError("the generated code has mutable data")
-            image += bytes(-len(image) % max(section.alignment, 1))
-            starts[number] = len(image)
-            image += contents(section)
-
-    symbol_table = next(section for section in sections if section.kind == _SYMBOL_TABLE)
-    strings = contents(sections[symbol_table.link])
-    addresses, functions = [], {}
-    for name_start, info, home, value in struct.iter_unpack("<IBxHQ8x", contents(symbol_table)):
-        name = strings[name_start : strings.index(0, name_start)].decode()
-        if name and home == 0:
-            raise CompilerError(f"the generated code calls {name}, but must stand alone")
-        addresses.append(starts.get(home, 0) + value)
-        if info & 0xF == 2:
-            functions[name] = addresses[-1]
-
-    for section in sections:
-        if section.kind == _RELOCATIONS and section.info in starts:
-            for offset, kind, symbol, addend in struct.iter_unpack("<QIIq", contents(section)):
-                if (patch := _PATCHES.get((machine, kind))) is None:
-                    raise CompilerError(f"the generated code needs relocation {kind}")
-                place = starts[section.info] + offset
-                (word,) = struct.unpack_from("<I", image, place)
-                struct.pack_into("<I", image, place, patch(word, addresses[symbol] + addend, place))
+def link(objects: Sequence[bytes]) -> Image:
+    image = bytearray()
+    placed = [_Object(elf, image) for elf in objects]
+    functions = {name: at for each in placed for name, at in each.functions.items()}
+    for each in placed:
+        for place, kind, symbol, addend in each.relocations():
+            if isinstance(symbol, str) and symbol not in functions:
+                raise CompilerError(f"the generated code calls {symbol}, but must stand alone")
+            if (patch := _PATCHES.get((each.machine, kind))) is None:
+                raise CompilerError(f"the generated code needs relocation {kind}")
+            target = (functions[symbol] if isinstance(symbol, str) else symbol) + addend
+            (word,) = struct.unpack_from("<I", image, place)
+            struct.pack_into("<I", image, place, patch(word, target, place))
     return Image(bytes(image), functions)
+
+
+class _Object:
+    """An ELF object, whose code and constants it appends to `image`."""
+
+    def __init__(self, elf: bytes, image: bytearray) -> None:
+        self._elf = elf
+        self.machine, table, count = struct.unpack_from("<18xH20xQ12xH", elf)
+        headers = struct.iter_unpack("<IIQQQQIIQQ", elf[table : table + 64 * count])
+        self._sections = [_Section(*header) for header in headers]
+        self._starts = {}
+        for number, section in enumerate(self._sections):
+            if section.flags & _LOADED and section.size:
+                if section.flags & _WRITABLE:
+                    raise CompilerError("the generated code has mutable data")
+                image += bytes(-len(image) % max(section.alignment, 1))
+                self._starts[number] = len(image)
+                image += self._contents(section)
+
+        self.functions: dict[str, int] = {}
+        self._symbols: list[int | str] = []
+        """Each one's place in the image, or its name if another object must define it."""
+        symbols = next(section for section in self._sections if section.kind == _SYMBOL_TABLE)
+        strings = self._contents(self._sections[symbols.link])
+        for start, info, home, value in struct.iter_unpack("<IBxHQ8x", self._contents(symbols)):
+            name, place = (
+                strings[start : strings.index(0, start)].decode(),
+                self._starts.get(home, 0) + value,
+            )
+            self._symbols.append(place if home else name)
+            if home and info & 0xF == _FUNCTION:
+                self.functions[name] = place
+
+    def relocations(self) -> Iterator[tuple[int, int, int | str, int]]:
+        """Each one's place, type, symbol and addend."""
+        for section in self._sections:
+            if section.kind == _RELOCATIONS and section.info in self._starts:
+                entries = struct.iter_unpack("<QIIq", self._contents(section))
+                for offset, kind, symbol, addend in entries:
+                    yield self._starts[section.info] + offset, kind, self._symbols[symbol], addend
+
+    def _contents(self, section: _Section) -> bytes:
+        return self._elf[section.offset : section.offset + section.size]

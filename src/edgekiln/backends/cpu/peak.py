@@ -1,10 +1,8 @@
 """A program that does nothing but multiply-accumulate, for measuring a core's peak."""
 
-from edgekiln.backends.cpu import native
-from edgekiln.backends.cpu.link import link
+from edgekiln.backends.cpu.native import ImageBuilder
 from edgekiln.dtypes import DType
 from edgekiln.loops import POINTER, Builder
-from edgekiln.loops.llvm import Module
 from edgekiln.targets import Target
 
 _ROUNDS = 100_000
@@ -24,8 +22,8 @@ def peak_program(target: Target) -> tuple[bytes, int]:
             chain.set(chain.fma(factor, addend))
     for i, chain in enumerate(chains):
         b.store(memory, i * lanes, chain)
-    module = Module(target)
-    module.add("peak", b.finish())
-    code, functions = link(native.object_code(module.text(), target))
+    with ImageBuilder(target) as image:
+        image.add("peak", b.finish())
+        code, functions = image.finish()
     assert functions["peak"] == 0
     return code, _ROUNDS * len(chains) * lanes

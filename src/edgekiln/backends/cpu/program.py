@@ -1,17 +1,16 @@
 """Assembles a scheduled graph's kernels, memory plan and weights into a package."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from edgekiln.backends.cpu import entry, native, threads
 from edgekiln.backends.cpu.entry import Record
-from edgekiln.backends.cpu.link import link
 from edgekiln.backends.cpu.steps import KernelCall, StepFunctions
 from edgekiln.dtypes import Array
 from edgekiln.ir import Graph
-from edgekiln.loops.llvm import Module
+from edgekiln.loops.llvm import Definition, module_text
 from edgekiln.package import Layer, Location, Manifest, Package, Partition, Tensor, abi, allocate
 from edgekiln.package.abi import Frame
 from edgekiln.schedule import Buffer, MemoryPlan, Step, aligned, assign_storage, plan_memory
@@ -20,21 +19,17 @@ from edgekiln.targets import Target
 
 @dataclass(frozen=True)
 class Program:
-    """A model as LLVM IR, with everything else that its package needs."""
+    """A compiled model, with the LLVM IR that it was made from."""
 
+    package: Package
     target: Target
-    text: str
-    weights: Array
-    manifest: Manifest
-    """Complete but for the entry points."""
+    definitions: Sequence[Definition]
+
+    def llvm(self) -> str:
+        return module_text(self.definitions, self.target)
 
     def assembly(self) -> str:
-        return native.assembly(self.text, self.target)
-
-    def package(self) -> Package:
-        code, functions = link(native.object_code(self.text, self.target))
-        entry_points = {name: functions[name] for name in (abi.RUN, abi.WORK) if name in functions}
-        return Package(replace(self.manifest, entry_points=entry_points), code, self.weights)
+        return native.assembly(self.llvm(), self.target)
 
 
 class _Addresses:
@@ -67,21 +62,25 @@ def generate(
     first_symbol = Frame.TENSORS + len(graph.inputs) + len(graph.outputs)
     symbol_slots = {unknown: first_symbol + i for i, unknown in enumerate(graph.symbols)}
 
-    module, calls = Module(target), []
-    functions = StepFunctions(module, thread_count, symbol_slots)
-    for step in steps:
-        calls.append(functions.add(step))
-        progress(len(calls), len(steps))
+    with native.ImageBuilder(target) as image:
+        functions, calls = StepFunctions(image, thread_count, symbol_slots), []
+        for step in steps:
+            calls.append(functions.add(step))
+            progress(len(calls), len(steps))
 
-    width = max((call.threads for call in calls), default=1)
-    module.add(threads.PERFORM, entry.perform(functions.names, plan.size, functions.scratch_bytes))
-    module.add(abi.RUN, entry.run(len(steps), symbol_slots, is_threaded=width > 1))
-    for name, function in threads.functions(width).items() if width > 1 else ():
-        module.add(name, function)
+        width = max((call.threads for call in calls), default=1)
+        image.add(
+            threads.PERFORM, entry.perform(functions.names, plan.size, functions.scratch_bytes)
+        )
+        image.add(abi.RUN, entry.run(len(steps), symbol_slots, is_threaded=width > 1))
+        for name, function in threads.functions(width).items() if width > 1 else ():
+            image.add(name, function)
 
-    table_words = sum(Record.WORDS + 2 * len(call.arguments) for call in calls)
-    addresses = _Addresses(graph, plan, 8 * table_words)
-    weights = _weights(_step_table(calls, addresses), addresses)
+        table_words = sum(Record.WORDS + 2 * len(call.arguments) for call in calls)
+        addresses = _Addresses(graph, plan, 8 * table_words)
+        weights = _weights(_step_table(calls, addresses), addresses)
+        code, offsets = image.finish()
+
     layers = tuple(_layer(*pair, addresses) for pair in zip(steps, calls, strict=True))
 
     manifest = Manifest(
@@ -90,7 +89,7 @@ def generate(
         architecture=target.architecture,
         requires=tuple(sorted(target.requires)),
         threads=width,
-        entry_points={},
+        entry_points={name: offsets[name] for name in (abi.RUN, abi.WORK) if name in offsets},
         symbols=tuple(symbol_slots),
         inputs=tuple(Tensor(x.name, x.dtype, x.shape) for x in graph.inputs),
         outputs=tuple(Tensor(name, x.dtype, x.shape) for name, x in graph.outputs.items()),
@@ -100,7 +99,7 @@ def generate(
         scratch_bytes=functions.scratch_bytes,
     )
 
-    return Program(target, module.text(), weights, manifest)
+    return Program(Package(manifest, code, weights), target, image.definitions)
 
 
 def _step_table(calls: Sequence[KernelCall], addresses: _Addresses) -> Array:

@@ -7,10 +7,10 @@ from collections.abc import Hashable, Mapping
 from math import prod
 from typing import NamedTuple
 
+from edgekiln.backends.cpu.native import ImageBuilder
 from edgekiln.dtypes import DType
 from edgekiln.kernels import Argument, Kernel, Site, make_kernel
 from edgekiln.loops import POINTER, WORD, Builder, Span, maths
-from edgekiln.loops.llvm import Module
 from edgekiln.ops import unflatten
 from edgekiln.schedule import Step, View
 from edgekiln.schedule.tiles import LEAST_TASK_CYCLES
@@ -28,10 +28,12 @@ class KernelCall(NamedTuple):
 
 
 class StepFunctions:
-    """Adds steps' functions to a module. Steps that differ only in their data share one."""
+    """Adds steps' functions to an image. Steps that differ only in their data share one."""
 
-    def __init__(self, module: Module, threads: int, symbol_slots: Mapping[Symbol, int]) -> None:
-        self._module, self._threads, self._symbol_slots = module, threads, symbol_slots
+    def __init__(
+        self, image: ImageBuilder, threads: int, symbol_slots: Mapping[Symbol, int]
+    ) -> None:
+        self._image, self._threads, self._symbol_slots = image, threads, symbol_slots
         self._numbers: dict[Hashable, int] = {}
         self.names: list[str] = []
         self.scratch_bytes = 0
@@ -41,7 +43,7 @@ class StepFunctions:
         frame, arguments, scratch, _, _ = b.parameters
         for unknown, slot in self._symbol_slots.items():
             b.bind(unknown, b.load(frame, slot, DType.i64))
-        site = Site(b, self._module.target, self._threads, frame, arguments, scratch)
+        site = Site(b, self._image.target, self._threads, frame, arguments, scratch)
         operands = [site.bind(view) for view in step.operands]
         kernel = make_kernel(site, step.op, operands, site.bind(step.result))
         counts = [ceil_div(*pair) for pair in zip(step.result.shape, kernel.task, strict=True)]
@@ -50,7 +52,7 @@ class StepFunctions:
         if number == len(self.names):
             _run_tasks(b, kernel, step.result, counts)
             self.names.append(f"{kernel.description.split()[0].strip(',')}_{number}")
-            self._module.add(self.names[number], b.finish(product(counts)))
+            self._image.add(self.names[number], b.finish(product(counts)))
             self.scratch_bytes = max(self.scratch_bytes, site.scratch_bytes)
         worthwhile = min(prod(map(upper, counts)), kernel.cycles // _LEAST_CYCLES_PER_THREAD)
         threads = max(1, min(self._threads, worthwhile))

@@ -74,7 +74,7 @@ def literal(type: Type, number: float) -> Term:
 class Emitter:
     """Collects the lines of one function."""
 
-    def __init__(self, declarations: dict[str, None]) -> None:
+    def __init__(self, declarations: dict[str, str]) -> None:
         self.lines: list[str] = []
         self._declarations = declarations
         self._numbers = count()
@@ -97,9 +97,14 @@ class Emitter:
         return self.value(type, f"{instruction} {operand} to {type}")
 
     def intrinsic(self, type: str, name: str, *arguments: Term) -> Term:
-        parameters = ", ".join([argument.type for argument in arguments])
-        self._declarations[f"declare {type} @llvm.{name}({parameters})"] = None
-        call = f"call {type} @llvm.{name}({', '.join(map(str, arguments))})"
+        return self.call(type, f"llvm.{name}", *arguments)
+
+    def call(self, type: str, name: str, *arguments: Term) -> Term:
+        if name not in self._declarations:
+            parameters = ", ".join(argument.type for argument in arguments)
+            visibility = "" if name.startswith("llvm.") else "hidden "
+            self._declarations[name] = f"declare {visibility}{type} @{name}({parameters})"
+        call = f"call {type} @{name}({', '.join(map(str, arguments))})"
         if type != "void":
             return self.value(type, call)
         self.line(call)

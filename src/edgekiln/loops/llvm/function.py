@@ -21,7 +21,7 @@ class _Edge(NamedTuple):
 
 
 class FunctionRenderer:
-    def __init__(self, target: Target, declarations: dict[str, None]) -> None:
+    def __init__(self, target: Target, declarations: dict[str, str]) -> None:
         self._target = target
         self._e = Emitter(declarations)
         self._indices = Indices(self._e)
@@ -80,9 +80,11 @@ class FunctionRenderer:
                 answer = hints.hint(e, self._target.architecture, request, *map(term, operands))
                 if result and answer:
                     registers[result] = answer
-            case ir.Call(result, callee, arguments):
-                name = f"@{callee}" if isinstance(callee, str) else term(callee).name
-                registers[result] = e.value("i64", f"call i64 {name}({self._listed(arguments)})")
+            case ir.Call(result, str(name), arguments):
+                registers[result] = e.call("i64", name, *map(term, arguments))
+            case ir.Call(result, ir.Register() as pointer, arguments):
+                text = f"call i64 {term(pointer).name}({self._listed(arguments)})"
+                registers[result] = e.value("i64", text)
             case ir.Dispatch():
                 self._dispatch(statement)
             case ir.For():
@@ -157,7 +159,7 @@ class FunctionRenderer:
         self._join(after, edges, entry)
 
     def _dispatch(self, dispatch: ir.Dispatch) -> None:
-        e, arguments = self._e, self._listed(dispatch.arguments)
+        e, arguments = self._e, list(map(self._term, dispatch.arguments))
         labels, after = [e.fresh("case") for _ in dispatch.callees], e.fresh("after")
         cases = " ".join(f"i64 {number}, label {label}" for number, label in enumerate(labels))
         self._variables[dispatch.result] = word(0)
@@ -165,7 +167,7 @@ class FunctionRenderer:
         edges = [entry]
         for label, callee in zip(labels, dispatch.callees, strict=True):
             self._begin(label)
-            self._variables[dispatch.result] = e.value("i64", f"call i64 @{callee}({arguments})")
+            self._variables[dispatch.result] = e.call("i64", callee, *arguments)
             edges.append(self._jump(f"br label {after}"))
         self._join(after, edges, entry)
 
