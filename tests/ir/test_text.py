@@ -14,6 +14,7 @@ from edgekiln.symbolic import symbol
 
 EVERY_OP = """\
 symbol h in 8..64
+symbol n in 0..2
 graph(%x: f32[1, 2, h, 4], %"any name/0": i8[2] quant(scales=(0.5,), zero_points=(-3,))) {
   %w = constant(f32[2, 1, 1, 1]{0.1, -inf})
   %0 = conv(%x, %w, size=(1, 1), groups=2) : f32[1, 2, h, 4] layout(0, 2, 3, 1) from("A", "B")
@@ -44,6 +45,24 @@ graph(%x: f32[1, 2, h, 4], %"any name/0": i8[2] quant(scales=(0.5,), zero_points
     }) : f32[2, 2]
     return %0 as "y"
   }, rows=4) : f32[2, 2] from("Neg")
+  %ok = checked(%17, %16, message="node 'a': too far") : f32[2, 2]
+  %running = accumulate(%ok, kind="sum", axis=0) : f32[2, 2]
+  %updated = scatter(%running, %12, %ok, kind="max") : f32[2, 2]
+  %order = sort(%updated, count=1, descending=true) : i32[2, 1]
+  %one = constant(i64[1]{1})
+  %some = trim(%order, %one, axis=0, length=n) : i32[n, 1]
+  %box = constant(f32[1, 1, 4]{0.0, 0.0, 1.0, 1.0})
+  %yes = constant(bool[1, 1]{true})
+  %half = constant(f32[1]{0.5})
+  %kept = suppress(%box, %yes, %half, %one) : bool[1, 1]
+  %either = if(%kept, %half, then=graph(%x: f32[1]) {
+    return %x
+  }, otherwise=graph(%x: f32[1]) {
+    return %x
+  }) : f32[1]
+  %last, %all = loop(%either, body=graph(%x: f32[1]) {
+    return %x, %x as "row"
+  }, trips=h, states=1) : f32[1], f32[h, 1]
   call(body=graph() {
     return
   })

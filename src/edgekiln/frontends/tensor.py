@@ -6,8 +6,11 @@ known by the time a node needs it, and a step that would change nothing adds no 
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -17,13 +20,14 @@ from edgekiln.dtypes import Array, DType
 from edgekiln.frontends import dimensions
 from edgekiln.frontends.refusal import Unsupported, refuse_if
 from edgekiln.ir import Builder, InvalidGraph, Op, Shape, TensorType, Value, fold
-from edgekiln.symbolic import Dim, product
+from edgekiln.symbolic import Dim, symbol, upper
 
 Operand: TypeAlias = "Tensor | float"
 
 CONSTANT_ONLY = (DType.f16, DType.f64)
 """Element types that may be folded, but never reach compiled code."""
 
+_LENGTHS = itertools.count()
 _COMMUTATIVE = {"add", "mul", "max", "min", "and", "or", "equal"}
 
 
@@ -118,6 +122,38 @@ class Tensor:
     def cast(self, dtype: DType) -> Tensor:
         return self if dtype == self.dtype else apply(ops.Cast(dtype), self)
 
+    def checked(self, is_fine: Tensor, problem: str) -> Tensor:
+        """The same elements. Wherever `is_fine` is false, the run fails and names the node."""
+        node = self.builder.origins[0] if self.builder.origins else ""
+        return apply(ops.Checked(f"node {node!r}: {problem}"), *aligned([self, is_fine]))
+
+    def as_positions(self, extent: Dim, *, from_end: bool = True) -> Tensor:
+        """Indices as i32 positions inside an axis. Negative ones may count `from_end`."""
+        index = self.cast(DType.i64)
+        size = index.size(extent)
+        index = (index < 0).select(index + size, index) if from_end else index
+        is_inside = (index > -1).map("and", index < size)
+        return index.checked(is_inside, "an index is out of range").cast(DType.i32)
+
+    def size(self, dim: Dim) -> Tensor:
+        """A dimension as a scalar of the same element type. One that varies is a sum of ones."""
+        if isinstance(dim, int):
+            return self.scalar(dim)
+        return (
+            self.constant(np.ones((), np.int32))
+            .broadcast((dim,))
+            .reduce("sum", [0])
+            .reshape()
+            .cast(self.dtype)
+        )
+
+    def counting(self, count: Dim) -> Tensor:
+        """The vector 0, 1, ... `count` - 1, of the same element type."""
+        if isinstance(count, int):
+            return self.constant(np.arange(count).astype(self.dtype.numpy))
+        ones = self.constant(np.ones((), np.int32)).broadcast((count,))
+        return (apply(ops.Accumulate("sum", 0), ones) - 1).cast(self.dtype)
+
     def _operand(self, other: Operand) -> Tensor:
         return other if isinstance(other, Tensor) else self.scalar(other)
 
@@ -130,17 +166,8 @@ class Tensor:
     def mean(self, axes: Sequence[int]) -> Tensor:
         if not axes:
             return self
-        total, count = self.reduce("sum", axes), product(self.shape[axis] for axis in axes)
-        if not isinstance(count, int):
-            return total / self._count(axes)
-        return total / count
-
-    def _count(self, axes: Sequence[int]) -> Tensor:
-        """The number of elements along `axes`, found at run time by summing ones along each."""
-        count = self.scalar(1)
-        for dim in (self.shape[axis] for axis in axes):
-            count *= dim if isinstance(dim, int) else self.full((dim,), 1).reduce("sum", [0])
-        return count
+        total = self.reduce("sum", axes)
+        return total / reduce(operator.mul, (self.size(self.shape[axis]) for axis in axes))
 
     # Movement
 
@@ -178,6 +205,17 @@ class Tensor:
             return self.slice(axis, start, len(positions), step)
         table = self.constant(positions).cast(DType.i32)
         return apply(ops.Gather(axis), self, table)
+
+    def gather(self, axis: int, positions: Tensor) -> Tensor:
+        """The slices at i32 `positions` of any shape, which `as_positions` has vouched for."""
+        taken = apply(ops.Gather(axis), self, positions.reshape(positions.type.size))
+        return taken.reshape(*self.shape[:axis], *positions.shape, *self.shape[axis + 1 :])
+
+    def trimmed(self, axis: int, count: Tensor) -> Tensor:
+        """The first `count` positions of an axis, whose size then depends on the data."""
+        if (most := upper(self.shape[axis])) == 0:
+            return self
+        return apply(ops.Trim(axis, symbol(f"count{next(_LENGTHS)}", 0, most)), self, count)
 
     def pad(self, before: Sequence[int], after: Sequence[int], value: float = 0.0) -> Tensor:
         op = ops.Pad(tuple(before), tuple(after), value)

@@ -1,6 +1,6 @@
 """Running ops and graphs through their NumPy references."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +28,8 @@ def evaluate(
         for value, array in zip(node.results, results, strict=True):
             arrays[value] = array
             observe(value, array)
+            # A result whose length depends on the data gives its symbol a value.
+            sizes |= {s: size for s, size in _symbol_values(value, array) if s not in sizes}
         for value in node.inputs:
             if users[value][-1] is node:
                 arrays.pop(value, None)
@@ -58,18 +60,21 @@ def _settled(array: Array) -> Array:
 
 
 def _solve_symbols(parameters: Sequence[Value], arrays: Sequence[Array]) -> dict[Symbol, int]:
-    sizes: dict[Symbol, int] = {}
-    for value, array in zip(parameters, arrays, strict=True):
-        for dim, size in zip(value.shape, array.shape, strict=False):
-            if isinstance(dim, Expr) and len(dim.symbols) == 1:
-                (unknown,) = dim.symbols
-                if isinstance(step := slope(dim, unknown), int):
-                    # Simplification trusted the bounds, so a size outside them must not match.
-                    sizes[unknown] = min(max((size - dim.constant) // step, unknown.lo), unknown.hi)
+    pairs = zip(parameters, arrays, strict=True)
+    sizes = dict(found for pair in pairs for found in _symbol_values(*pair))
     for value, array in zip(parameters, arrays, strict=True):
         shape = _specialize(value.shape, sizes)
         require(shape == array.shape, f"{value.name!r} is {value.type}, not {array.shape}")
     return sizes
+
+
+def _symbol_values(value: Value, array: Array) -> Iterator[tuple[Symbol, int]]:
+    for dim, size in zip(value.shape, array.shape, strict=False):
+        if isinstance(dim, Expr) and len(dim.symbols) == 1:
+            (unknown,) = dim.symbols
+            if isinstance(step := slope(dim, unknown), int):
+                # Simplification trusted the bounds, so a size outside them must not match.
+                yield unknown, min(max((size - dim.constant) // step, unknown.lo), unknown.hi)
 
 
 def _specialize(item: Any, sizes: dict[Symbol, int]) -> Any:

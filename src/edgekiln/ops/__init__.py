@@ -1,5 +1,6 @@
 """The core ops. Each defines its attributes, types, traits, cost and NumPy reference once."""
 
+from edgekiln.ops.control import Checked, Control, If, Loop, Trim
 from edgekiln.ops.elementwise import (
     FUNCTIONS,
     Cast,
@@ -27,18 +28,24 @@ from edgekiln.ops.movement import (
 from edgekiln.ops.nested import Call, Fused, Strips
 from edgekiln.ops.reduction import REDUCERS, Reduce, Softmax, identity
 from edgekiln.ops.sampling import Gather, Resample
+from edgekiln.ops.sequential import Accumulate, Scatter, Sequential, Sort, Suppress
 from edgekiln.ops.window import Conv, Pool, Sliding, Window
 
 __all__ = [
     "FUNCTIONS",
     "REDUCERS",
+    "Accumulate",
     "Broadcast",
     "Call",
     "Cast",
+    "Checked",
     "Concat",
+    "Control",
     "Conv",
     "Fused",
     "Gather",
+    "If",
+    "Loop",
     "Map",
     "MatMul",
     "Pad",
@@ -49,13 +56,18 @@ __all__ = [
     "Repeat",
     "Resample",
     "Reshape",
+    "Scatter",
     "Select",
+    "Sequential",
     "Slice",
     "Sliding",
     "Softmax",
+    "Sort",
     "Split",
     "Strips",
+    "Suppress",
     "Transpose",
+    "Trim",
     "Window",
     "broadcast_index",
     "broadcast_shapes",

@@ -131,7 +131,8 @@ class Slice(Reindex):
         require(0 <= self.axis < len(operand), f"there is no axis {self.axis}")
         require(self.step != 0 and lower(self.count) >= 0, "the step is 0 or the count negative")
         ends = self.start, self.start + (self.count - 1) * self.step
-        inside = all(lower(end) >= 0 < lower(operand[self.axis] - end) for end in ends)
+        least, greatest = ends if self.step > 0 else ends[::-1]
+        inside = lower(least) >= 0 < lower(operand[self.axis] - greatest)
         require(inside or self.count == 0, f"the slice leaves axis {self.axis} of {operand}")
         return with_axis(operand, self.axis, self.count)
 

@@ -11,7 +11,7 @@ from edgekiln.ops.movement import moved, with_axis
 
 @dataclass(frozen=True)
 class Gather(Op):
-    """The operand's slices along `axis` at a list of positions, all of which lie inside it."""
+    """The operand's slices along `axis` at a list of positions, each clamped to lie inside it."""
 
     axis: int
 
@@ -24,7 +24,7 @@ class Gather(Op):
 
     def reference(self, *operands: Array) -> Array:
         x, positions = operands
-        return np.take(x, positions, self.axis)
+        return np.take(x, positions, self.axis, mode="clip")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,125 @@
+"""Ops that work through their elements in order. Each has a kernel to itself."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgekiln.dtypes import Array, DType
+from edgekiln.ir import Op, TensorType, require
+from edgekiln.ops.elementwise import FUNCTIONS
+from edgekiln.ops.reduction import REDUCERS
+from edgekiln.symbolic import Dim, lower, upper
+
+
+class Sequential(Op):
+    """The trait of ops that read back what they have written, so that nothing fuses into them."""
+
+
+@dataclass(frozen=True)
+class Accumulate(Sequential):
+    """The running "sum" or "prod" along `axis`, each element included in its own."""
+
+    kind: str
+    axis: int
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        require(len(operands) == 1, "expected 1 operand")
+        (x,) = operands
+        require(self.kind in ("sum", "prod") and x.dtype != DType.bool, f"no {self.kind} of {x}")
+        require(0 <= self.axis < x.rank, f"there is no axis {self.axis}")
+        return TensorType(x.dtype, x.shape)
+
+    def reference(self, *operands: Array) -> Array:
+        (x,) = operands
+        return (np.cumsum if self.kind == "sum" else np.cumprod)(x, self.axis, x.dtype)
+
+
+@dataclass(frozen=True)
+class Scatter(Sequential):
+    """`data[n, w]`, after row `positions[i]` has taken in `updates[i]`, for each `i` in turn.
+
+    `kind` is "replace" or one of `REDUCERS`. A position outside the data is skipped.
+    """
+
+    kind: str
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        require(len(operands) == 3, "expected 3 operands")
+        data, positions, updates = operands
+        require((positions.dtype, positions.rank) == (DType.i32, 1), "positions must be i32[m]")
+        fits = data.rank == 2 and updates.shape == (*positions.shape, data.shape[1])
+        require(fits and updates.dtype == data.dtype, f"cannot scatter {updates} into {data}")
+        can_combine = self.kind in REDUCERS and data.dtype != DType.bool
+        require(self.kind == "replace" or can_combine, f"no {self.kind!r} scatter of {data.dtype}")
+        return TensorType(data.dtype, data.shape)
+
+    def reference(self, *operands: Array) -> Array:
+        data, positions, updates = operands
+        result = data.copy()
+        for position, row in zip(positions, updates, strict=True):
+            if 0 <= position < len(result):
+                if self.kind != "replace":
+                    row = FUNCTIONS[REDUCERS[self.kind]].reference(result[position], row)
+                result[position] = row
+        return result
+
+
+@dataclass(frozen=True)
+class Sort(Sequential):
+    """For each row of `[rows, n]`, the positions of its `count` first elements in sorted order.
+
+    Equal elements keep their order, and NaN is the greatest.
+    """
+
+    count: Dim
+    descending: bool = False
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        require(len(operands) == 1 and operands[0].rank == 2, "expected one matrix")
+        (x,) = operands
+        require(x.dtype != DType.bool, "cannot sort bool")
+        fits = lower(self.count) >= 0 and lower(x.shape[1] - self.count) >= 0
+        require(fits, f"cannot take {self.count} of {x.shape[1]} elements")
+        return TensorType(DType.i32, (x.shape[0], self.count))
+
+    def reference(self, *operands: Array) -> Array:
+        (x,) = operands
+        if self.descending:
+            order = x.shape[1] - 1 - np.argsort(x[:, ::-1], kind="stable")[:, ::-1]
+        else:
+            order = np.argsort(x, kind="stable")
+        return np.asarray(order[:, : upper(self.count)], np.int32)
+
+
+@dataclass(frozen=True)
+class Suppress(Sequential):
+    """Greedy non-maximum suppression: which of each row's boxes, best first, are kept.
+
+    The operands are boxes f32[rows, n, 4] as (low, low, high, high) corners, bool[rows, n] for
+    those that may be kept, the overlap f32[1] beyond which a kept box removes a later one, and the
+    most to keep in a row, i64[1]. Overlap is intersection over union, and 0 for an empty box.
+    """
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        require(len(operands) == 4 and operands[1].rank == 2, "expected 4 operands")
+        shape = operands[1].shape
+        expected = [
+            (DType.f32, (*shape, 4)),
+            (DType.bool, shape),
+            (DType.f32, (1,)),
+            (DType.i64, (1,)),
+        ]
+        require([(x.dtype, x.shape) for x in operands] == expected, "the operands do not fit")
+        return TensorType(DType.bool, shape)
+
+    def reference(self, *operands: Array) -> Array:
+        boxes, eligible, threshold, most = operands
+        kept = np.zeros(eligible.shape, bool)
+        areas = (boxes[..., 2:] - boxes[..., :2]).prod(-1)
+        for row, i in np.argwhere(eligible):
+            box, others, their_areas = boxes[row, i], boxes[row, kept[row]], areas[row, kept[row]]
+            sides = np.minimum(others[:, 2:], box[2:]) - np.maximum(others[:, :2], box[:2])
+            shared = np.maximum(sides, 0).prod(-1)
+            overlap = np.where(shared > 0, shared / (their_areas + areas[row, i] - shared), 0)
+            kept[row, i] = len(others) < most[0] and not (overlap > threshold[0]).any()
+        return kept
