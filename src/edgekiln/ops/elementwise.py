@@ -55,6 +55,20 @@ def _divide(x: Array, y: Array) -> Array:
     return np.asarray((x - np.fmod(x, y)) // y)
 
 
+def _power(x: Array, y: Array) -> Array:
+    """Integer powers wrap. With a negative exponent they round towards zero, and 0 gives 0."""
+    if x.dtype.kind == "f":
+        return np.asarray(np.power(x, y))
+    return np.where(
+        y < 0, np.where(np.abs(x) == 1, np.power(x, y & 1), 0), np.power(x, y * (y > 0))
+    )
+
+
+def _remainder(x: Array, y: Array) -> Array:
+    """What `_divide` leaves, exactly, with the sign of `x`. For integers, 0 where `y` is."""
+    return np.asarray(x % y if object in (x.dtype, y.dtype) else np.fmod(x, y))
+
+
 def _erf(x: Array) -> Array:
     return np.asarray(np.vectorize(math.erf, otypes=[x.dtype])(x))
 
@@ -74,19 +88,35 @@ FUNCTIONS = {
     "exp": Function(1, "f", np.exp),
     "log": Function(1, "f", np.log),
     "log1p": Function(1, "f", np.log1p),
+    "sin": Function(1, "f", np.sin),
+    "cos": Function(1, "f", np.cos),
+    "tan": Function(1, "f", np.tan),
+    "asin": Function(1, "f", np.arcsin),
+    "acos": Function(1, "f", np.arccos),
+    "atan": Function(1, "f", np.arctan),
+    "sinh": Function(1, "f", np.sinh),
+    "cosh": Function(1, "f", np.cosh),
     "tanh": Function(1, "f", np.tanh),
+    "asinh": Function(1, "f", np.arcsinh),
+    "acosh": Function(1, "f", np.arccosh),
+    "atanh": Function(1, "f", np.arctanh),
     "erf": Function(1, "f", _erf),
     "sigmoid": Function(1, "f", _sigmoid),
-    "not": Function(1, "b", np.logical_not),
+    "not": Function(1, "iub", np.invert),
     "add": Function(2, "fiu", np.add),
     "sub": Function(2, "fiu", np.subtract),
     "mul": Function(2, "fiu", np.multiply),
     "div": Function(2, "fiu", _divide),
-    "pow": Function(2, "f", np.power),
+    "rem": Function(2, "fiu", _remainder),
+    "pow": Function(2, "fiu", _power),
     "max": Function(2, "fiu", np.maximum),
     "min": Function(2, "fiu", np.minimum),
-    "and": Function(2, "b", np.logical_and),
-    "or": Function(2, "b", np.logical_or),
+    "and": Function(2, "iub", np.bitwise_and),
+    "or": Function(2, "iub", np.bitwise_or),
+    "xor": Function(2, "iub", np.bitwise_xor),
+    # A count that is negative or beyond the width shifts every bit out.
+    "shl": Function(2, "iu", np.left_shift),
+    "shr": Function(2, "iu", np.right_shift),
     "equal": Function(2, "fiub", np.equal, is_predicate=True),
     "less": Function(2, "fiu", np.less, is_predicate=True),
     "less_equal": Function(2, "fiu", np.less_equal, is_predicate=True),
