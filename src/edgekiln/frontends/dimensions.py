@@ -39,7 +39,7 @@ def settle(dims: Array, dtype: DType) -> Array:
 
 def compute(op: Op, operands: Sequence[Array], result: DType) -> tuple[Array, ...]:
     """`op` on constants, some of which are symbolic. The results are yet to be settled."""
-    arrays = [_whole(operand) if operand.dtype.kind == "f" else operand for operand in operands]
+    arrays = [whole(operand) for operand in operands]
     match op:
         case ops.Map("div") if result.is_float:
             return (_each(_exact_quotient, arrays),)
@@ -65,7 +65,10 @@ def _exact_range(dtype: DType) -> tuple[int, int]:
     return np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max
 
 
-def _whole(floats: Array) -> Array:
+def whole(floats: Array) -> Array:
+    """Floats as the integers that they must be. Other arrays are left as they are."""
+    if floats.dtype.kind != "f":
+        return floats
     is_whole = (np.abs(floats) < 2**53) & (floats == np.floor(floats))
     refuse_if(not is_whole.all(), "a dimension that varies combines only with whole numbers")
     return floats.astype(np.int64)

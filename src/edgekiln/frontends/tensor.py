@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TypeAlias
@@ -18,15 +19,16 @@ import numpy as np
 from edgekiln import ops
 from edgekiln.dtypes import Array, DType
 from edgekiln.frontends import dimensions
-from edgekiln.frontends.refusal import Unsupported, refuse_if
+from edgekiln.frontends.refusal import Unsupported
 from edgekiln.ir import Builder, InvalidGraph, Op, Shape, TensorType, Value, fold
-from edgekiln.symbolic import Dim, symbol, upper
+from edgekiln.symbolic import Dim, lower, symbol, upper
 
 Operand: TypeAlias = "Tensor | float"
 
 CONSTANT_ONLY = (DType.f16, DType.f64)
 """Element types that may be folded, but never reach compiled code."""
 
+_LONGEST_TABLE = 1 << 16
 _LENGTHS = itertools.count()
 _COMMUTATIVE = {"add", "mul", "max", "min", "and", "or", "equal"}
 
@@ -112,6 +114,18 @@ class Tensor:
     def __gt__(self, other: Operand) -> Tensor:
         return self._operand(other) < self
 
+    def __le__(self, other: Operand) -> Tensor:
+        return self.map("less_equal", other)
+
+    def __ge__(self, other: Operand) -> Tensor:
+        return self._operand(other) <= self
+
+    def __and__(self, other: Operand) -> Tensor:
+        return self.map("and", other)
+
+    def __or__(self, other: Operand) -> Tensor:
+        return self.map("or", other)
+
     def clip(self, least: Operand, most: Operand) -> Tensor:
         return self.map("max", least).map("min", most)
 
@@ -132,27 +146,35 @@ class Tensor:
         index = self.cast(DType.i64)
         size = index.size(extent)
         index = (index < 0).select(index + size, index) if from_end else index
-        is_inside = (index > -1).map("and", index < size)
+        is_inside = (index >= 0) & (index < size)
         return index.checked(is_inside, "an index is out of range").cast(DType.i32)
 
     def size(self, dim: Dim) -> Tensor:
         """A dimension as a scalar of the same element type. One that varies is a sum of ones."""
         if isinstance(dim, int):
             return self.scalar(dim)
-        return (
-            self.constant(np.ones((), np.int32))
-            .broadcast((dim,))
-            .reduce("sum", [0])
-            .reshape()
-            .cast(self.dtype)
-        )
+        ones = self.constant(np.ones((), np.int32)).broadcast((dim - lower(dim),))
+        return (ones.reduce("sum", [0]).reshape().cast(DType.i64) + lower(dim)).cast(self.dtype)
 
     def counting(self, count: Dim) -> Tensor:
         """The vector 0, 1, ... `count` - 1, of the same element type."""
-        if isinstance(count, int):
-            return self.constant(np.arange(count).astype(self.dtype.numpy))
+        if isinstance(count, int) or upper(count) <= _LONGEST_TABLE:
+            table = np.arange(upper(count)).astype(self.dtype.numpy)
+            return self.constant(table).slice(0, 0, count)
         ones = self.constant(np.ones((), np.int32)).broadcast((count,))
         return (apply(ops.Accumulate("sum", 0), ones) - 1).cast(self.dtype)
+
+    def positions(self, axis: int) -> Tensor:
+        """Each element's i32 position along `axis`. The other axes have size 1."""
+        return (
+            self.constant(np.zeros((), np.int32)).counting(self.shape[axis]).along(axis, self.rank)
+        )
+
+    def at_run_time(self) -> Tensor:
+        """The same elements, with any symbolic dimension among them computed by the graph."""
+        if self.data is None or not self.is_symbolic:
+            return self
+        return concat([self.size(dim).reshape(1) for dim in self.data.flat], 0).reshape(*self.shape)
 
     def _operand(self, other: Operand) -> Tensor:
         return other if isinstance(other, Tensor) else self.scalar(other)
@@ -188,6 +210,11 @@ class Tensor:
     def transpose(self, *order: int) -> Tensor:
         return self if order == tuple(range(self.rank)) else apply(ops.Transpose(order), self)
 
+    def move_axis(self, source: int, target: int) -> Tensor:
+        order = list(range(self.rank))
+        order.insert(target % self.rank, order.pop(source))
+        return self.transpose(*order)
+
     def broadcast(self, shape: Shape) -> Tensor:
         x = self.with_rank(len(shape))
         return x if shape == x.shape else apply(ops.Broadcast(shape), x)
@@ -195,6 +222,9 @@ class Tensor:
     def slice(self, axis: int, start: Dim, count: Dim, step: int = 1) -> Tensor:
         op = ops.Slice(axis, start if count != 0 else 0, count, step if count not in (0, 1) else 1)
         return self if op == ops.Slice(axis, 0, self.shape[axis]) else apply(op, self)
+
+    def flipped(self, axis: int) -> Tensor:
+        return self.slice(axis, self.shape[axis] - 1, self.shape[axis], -1)
 
     def take(self, axis: int, positions: Array) -> Tensor:
         """The slices at `positions`, a vector whose elements the caller knows to be inside."""
@@ -271,13 +301,12 @@ def _apply_to_values(op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
 
 
 def _apply_to_dimensions(op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
+    """Symbolically where that can be done, so that the result may still shape a tensor."""
     inferred = op.infer(*(operand.type for operand in operands))
     types = inferred if isinstance(inferred, tuple) else (inferred,)
     arrays = [operand.data for operand in operands if operand.data is not None]
-    refuse_if(
-        len(arrays) < len(operands) or not all(type.is_static for type in types),
-        "a dimension that varies can shape tensors, but cannot be data at run time",
-    )
-    dtype = types[0].dtype
-    results = dimensions.compute(op, arrays, dtype)
-    return [constant(operands[0].builder, result, dtype) for result in results]
+    if len(arrays) == len(operands) and all(type.is_static for type in types):
+        with suppress(Unsupported):
+            results = dimensions.compute(op, arrays, types[0].dtype)
+            return [constant(operands[0].builder, result, types[0].dtype) for result in results]
+    return _apply_to_values(op, [operand.at_run_time() for operand in operands])

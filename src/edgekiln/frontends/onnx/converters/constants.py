@@ -6,12 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from edgekiln.dtypes import Array
+from edgekiln.frontends import dimensions
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node
-from edgekiln.frontends.refusal import refuse_if
+from edgekiln.frontends.refusal import fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import InvalidGraph, require
-from edgekiln.symbolic import lower
+from edgekiln.symbolic import ceil_div, lower, maximum
 
 _FORMS: dict[str, Callable[[Node, str], Array]] = {
     "value": lambda node, name: node.array(name),
@@ -44,15 +45,23 @@ def constant_of_shape(node: Node) -> Tensor:
 
 @converts("Range")
 def arithmetic_progression(node: Node) -> Tensor:
-    arrays = [node.numbers(*pair) for pair in enumerate(("start", "limit", "delta"))]
-    dtype = arrays[0].dtype
-    require(all((x.size, x.dtype) == (1, dtype) for x in arrays), "it takes scalars of one type")
-    refuse_if(dtype == np.float16, "float16 ranges are not supported")
-    node.ignore("stash_type")  # It concerns 16-bit floats alone.
+    node.ignore("stash_type")  # It asks for wider steps than 16-bit floats, and all are f64.
+    arrays = [node.known(*pair) for pair in enumerate(("start", "limit", "delta"))]
+    first, *others = node.inputs(3)
+    is_uniform = all((x.type.size, x.dtype) == (1, first.dtype) for x in (first, *others))
+    require(is_uniform, "it takes scalars of one type")
     start, limit, delta = (x.item() for x in arrays)
     require(delta != 0, "its delta is 0")
-    count = math.ceil((limit - start) / delta) if dtype.kind == "f" else -((start - limit) // delta)
-    return node.constant((start + delta * np.arange(max(count, 0))).astype(dtype))
+    if any(x.dtype == object for x in arrays):
+        start, limit, delta = (dimensions.whole(x).item() for x in arrays)
+        delta = fixed(delta, "its delta")
+        count = ceil_div(limit - start if delta > 0 else start - limit, abs(delta))
+        steps = first.counting(maximum(count, 0))
+        steps = steps if delta == 1 else steps * delta
+        return steps if start == 0 else steps + first.reshape()
+    is_float = first.dtype.is_float
+    count = math.ceil((limit - start) / delta) if is_float else -((start - limit) // delta)
+    return node.constant((start + delta * np.arange(max(count, 0))).astype(first.dtype.numpy))
 
 
 @converts("Shape")

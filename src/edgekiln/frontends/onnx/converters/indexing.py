@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from edgekiln import ops
-from edgekiln.dtypes import Array, DType
+from edgekiln.dtypes import DType
 from edgekiln.frontends.dimensions import is_equal, is_less
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node, needed, resolve_axes, resolve_axis
 from edgekiln.frontends.refusal import fixed
 from edgekiln.frontends.tensor import Tensor, apply_many
-from edgekiln.ir import InvalidGraph, require
+from edgekiln.ir import require
 from edgekiln.symbolic import Dim, ceil_div, maximum, minimum
 
 
@@ -57,24 +57,6 @@ def split(node: Node) -> list[Tensor]:
             sizes[-1] = extent - sum(sizes[:-1])
     require(len(sizes) == count, f"it has {len(sizes)} sizes for {count} outputs")
     return apply_many(ops.Split(axis, tuple(sizes)), x)
-
-
-@converts("Gather")
-def gather(node: Node) -> Tensor:
-    axis, indices = node.integer("axis", 0), node.known(1, "indices")
-    require(node.input(1).dtype in (DType.i32, DType.i64), "its indices must be integers")
-    x = node.input()
-    axis = resolve_axis(axis, x.rank)
-    taken = x.take(axis, _positions(indices.reshape(-1), x.shape[axis]))
-    return taken.reshape(*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-
-
-def _positions(indices: Array, extent: Dim) -> Array:
-    positions = [_from_start(index, extent) for index in indices.tolist()]
-    for index, position in zip(indices, positions, strict=True):
-        if is_less(position, 0) or not is_less(position, extent):
-            raise InvalidGraph(f"index {index} is outside an axis of size {extent}")
-    return np.array(positions, object)
 
 
 @converts("Pad")

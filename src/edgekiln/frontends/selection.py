@@ -1,0 +1,93 @@
+"""Choosing elements by their values: the greatest, those that are marked, and the best boxes.
+
+Where the number chosen depends on the data, the result is built at its largest size and trimmed.
+"""
+
+from edgekiln import ops
+from edgekiln.dtypes import DType
+from edgekiln.frontends.addressing import gather_elements
+from edgekiln.frontends.tensor import Tensor, apply, concat
+from edgekiln.ir import Shape
+from edgekiln.symbolic import Dim, product
+
+
+def sort_order(x: Tensor, axis: int, count: Dim, *, descending: bool = False) -> Tensor:
+    """The i32 positions of the `count` first elements along `axis`. Ties keep their order."""
+    rows = x.move_axis(axis, -1)
+    *outer, extent = rows.shape
+    order = apply(ops.Sort(count, descending), rows.reshape(product(outer), extent))
+    return order.reshape(*outer, count).move_axis(-1, axis)
+
+
+def top_k(x: Tensor, axis: int, count: Dim, *, largest: bool = True) -> tuple[Tensor, Tensor]:
+    """The `count` most extreme elements along `axis`, in order, and their i32 positions."""
+    order = sort_order(x, axis, count, descending=largest)
+    return gather_elements(x, axis, order), order
+
+
+def packed_positions(mask: Tensor, most: Dim | None = None) -> tuple[Tensor, Tensor]:
+    """The i32 positions at which a vector is true followed by zeros, `most` in all, and how many.
+
+    The caller vouches that no more than `most` are true.
+    """
+    (extent,) = mask.shape
+    most = extent if most is None else most
+    ones = mask.cast(DType.i32)
+    slots = mask.select(apply(ops.Accumulate("sum", 0), ones) - 1, -1)
+    sources = mask.positions(0).reshape(extent, 1)
+    packed = apply(ops.Scatter("replace"), ones.full((most, 1), 0), slots, sources)
+    return packed.reshape(most), ones.reduce("sum", [0])
+
+
+def true_positions(mask: Tensor, most: Dim | None = None) -> Tensor:
+    """The i32 positions at which a vector is true."""
+    packed, count = packed_positions(mask, most)
+    return packed.trimmed(0, count)
+
+
+def compress(x: Tensor, axis: int, mask: Tensor) -> Tensor:
+    """The slices at which `mask`, a vector no longer than the axis, is true."""
+    return x.gather(axis, true_positions(mask))
+
+
+def coordinates(positions: Tensor, shape: Shape) -> list[Tensor]:
+    """For each axis of `shape`, the index along it of some row-major positions."""
+    index = []
+    for extent in reversed(shape[1:]):
+        size = positions.size(extent)
+        outer = positions / size
+        index.append(positions - outer * size)
+        positions = outer
+    return [positions, *reversed(index)]
+
+
+def non_zero(x: Tensor) -> Tensor:
+    """The i64 indices of the elements that are not zero, as `[rank, count]`."""
+    found = true_positions(x.cast(DType.bool).reshape(x.type.size))
+    rows = [index.with_rank(2) for index in coordinates(found, x.shape)]
+    return concat(rows, 0).slice(0, 0, x.rank).cast(DType.i64)
+
+
+def suppress(
+    boxes: Tensor, scores: Tensor, eligible: Tensor, overlap: Tensor, most: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Greedy non-maximum suppression, for each class of each image apart.
+
+    `boxes` are `[images, n, 4]`, as two opposite corners. `scores` and `eligible` are
+    `[images, classes, n]`. A box is dropped if it shares more than `overlap` with a better one that
+    was kept, or once `most` are. The results have the scores' shape: the i32 positions of the boxes
+    from the best to the worst, and in that order, whether each is kept.
+    """
+    images, classes, count = scores.shape
+    order = sort_order(scores, 2, count, descending=True)
+    one, other = boxes.slice(2, 0, 2), boxes.slice(2, 2, 2)
+    corners = concat([one.map("min", other), one.map("max", other)], 2).cast(DType.f32)
+    rows = order + order.positions(0) * order.size(count)
+    kept = apply(
+        ops.Suppress(),
+        corners.reshape(images * count, 4).gather(0, rows.reshape(images * classes, count)),
+        gather_elements(eligible, 2, order).reshape(images * classes, count),
+        overlap.cast(DType.f32).reshape(1),
+        most.cast(DType.i64).reshape(1),
+    )
+    return order, kept.reshape(*scores.shape)
