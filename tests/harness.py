@@ -26,7 +26,8 @@ from edgekiln.dtypes import DType
 from edgekiln.package import abi
 from edgekiln.runtime import Emulator
 from edgekiln.runtime.code import Code, libc
-from edgekiln.runtime.signature import empty_outputs, match_inputs
+from edgekiln.runtime.frames import empty_outputs, finished, symbol_words
+from edgekiln.runtime.signature import match_inputs
 from edgekiln.runtime.team import Workers
 from edgekiln.symbolic import substitute
 
@@ -144,20 +145,26 @@ def run_guarded(package, inputs, flush):
     tensors = [*(Guarded(array, flush) for array in arrays), *outputs.values()]
     assert weights.address % abi.ALIGNMENT == arena.address % abi.ALIGNMENT == 0
 
+    words = (
+        [0] * abi.Frame.TENSORS + [tensor.address for tensor in tensors] + symbol_words(m, sizes)
+    )
+    words[abi.Frame.WEIGHTS], words[abi.Frame.ARENA] = weights.address, arena.address
+    frame = Guarded(np.array(words, np.uint64), flush, writable=True)
+    status = Guarded(np.zeros(1, np.int64), flush, writable=True)
+
     def call():
-        code, frame = Code(package.code), [0] * abi.Frame.TENSORS
-        frame[abi.Frame.WEIGHTS], frame[abi.Frame.ARENA] = weights.address, arena.address
+        code = Code(package.code)
         if m.threads > 1:
             workers = Workers(code, m.entry_points[abi.WORK], m.threads)
-            frame[abi.Frame.TEAM] = workers.address
-        frame += [tensor.address for tensor in tensors] + [sizes[s] for s in m.symbols]
-        words = np.array(frame, np.uint64)
-        return code.function(m.entry_points[abi.RUN])(words.ctypes.data)
+            frame.array[abi.Frame.TEAM] = workers.address
+        status.array[0] = code.function(m.entry_points[abi.RUN])(frame.address)
+        return 0
 
     call_in_child(call)
-    for written in (arena, *outputs.values()):
+    for written in (arena, frame, *outputs.values()):
         written.assert_not_overrun()
-    return {name: output.array.copy() for name, output in outputs.items()}
+    results = {name: output.array.copy() for name, output in outputs.items()}
+    return finished(m, status.array[0], frame.array.tolist(), results)
 
 
 def runs(package, inputs):

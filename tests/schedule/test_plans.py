@@ -101,7 +101,7 @@ def test_live_buffers_never_overlap_and_the_arena_is_tight(sketch):
 
     uses = {buffer: [] for buffer in plan.offsets}
     for number, step in enumerate(steps):
-        for view in (*step.operands, step.result):
+        for view in step.views:
             uses.get(view.buffer, []).append(number)
     for number in range(len(steps)):
         live = sorted(

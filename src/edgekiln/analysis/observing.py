@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 from edgekiln.dtypes import Array
@@ -30,8 +31,11 @@ def trace(runner: Runner, inputs: Mapping[str, Array]) -> Trace:
     return Trace(results, runner.run(inputs, keep))
 
 
-def timestamps(executable: Executable, inputs: Mapping[str, Array]) -> list[float]:
-    """The clock at the start of one run, and after each of its layers."""
-    stamps: list[float] = []
-    executable.run(inputs, lambda done, result_of: stamps.append(time.perf_counter()))
-    return stamps
+def layer_seconds(executable: Executable, inputs: Mapping[str, Array]) -> list[float]:
+    """The time that one run spends in each layer, over all the trips of any loop around it."""
+    stamps: list[tuple[int, float]] = []
+    executable.run(inputs, lambda layer, result_of: stamps.append((layer, time.perf_counter())))
+    seconds = [0.0] * len(executable.manifest.layers)
+    for (_, start), (layer, stop) in pairwise(stamps):
+        seconds[layer - 1] += stop - start
+    return seconds

@@ -8,12 +8,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from edgekiln.analysis.observing import timestamps
+from edgekiln.analysis.observing import layer_seconds
 from edgekiln.dtypes import Array
 from edgekiln.package import Layer, allocate
 from edgekiln.runtime import Executable
 from edgekiln.runtime.code import Code
-from edgekiln.runtime.signature import fixed, match_inputs
+from edgekiln.runtime.frames import largest
+from edgekiln.runtime.signature import match_inputs
 from edgekiln.targets import Target
 
 _SECONDS = 1.0
@@ -48,9 +49,9 @@ def latency(executable: Executable, inputs: Mapping[str, Array]) -> Latency:
 def profile(executable: Executable, inputs: Mapping[str, Array]) -> list[LayerTime]:
     """Each layer's median time within whole runs, so that it meets the caches as it really does."""
     _, sizes = match_inputs(executable.manifest.inputs, inputs)
-    times = np.median(np.diff(_sample(partial(timestamps, executable, inputs))), axis=0)
+    times = np.median(_sample(partial(layer_seconds, executable, inputs)), axis=0)
     return [
-        LayerTime(layer, float(seconds), fixed(layer.macs, sizes))
+        LayerTime(layer, float(seconds), largest(layer.macs, sizes))
         for layer, seconds in zip(executable.manifest.layers, times, strict=True)
     ]
 

@@ -11,7 +11,7 @@ from edgekiln.kernels import pointwise
 from edgekiln.kernels.memory import Memory
 from edgekiln.kernels.site import Site
 from edgekiln.loops import Builder, Span, Value
-from edgekiln.ops import Fused, Pointwise, broadcast_index, with_axis
+from edgekiln.ops import Checked, Fused, Pointwise, broadcast_index, with_axis
 from edgekiln.schedule import View
 from edgekiln.schedule.tiles import split_evenly
 from edgekiln.symbolic import product, upper
@@ -103,6 +103,10 @@ class FusedKernel(Kernel):
                 known[value] = self.memories[value].load(broadcast_index(index, value.shape), lanes)
             elif value in self._immediates:
                 known[value] = self.b.literal(self._immediates[value], value.dtype, lanes)
+            elif isinstance(value.op, Checked):
+                known[value], is_fine = map(vector, value.operands)
+                with self.b.when(~is_fine.all()):
+                    self.site.fail(value.op.message)
             else:
                 assert value.op is not None
                 known[value] = pointwise.apply(value.op, *map(vector, value.operands))

@@ -55,9 +55,7 @@ class _Reducer:
             return total
 
         (total,) = self.across(row, outer, [(index, lanes)])
-        while (half := total.lanes // 2) > 0:
-            total = self.combine(total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
-        return total
+        return total.folded(self.combine, self.identity)
 
 
 class _AxisKernel(FusedKernel):

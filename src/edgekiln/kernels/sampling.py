@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
+from edgekiln.dtypes import DType
 from edgekiln.ir import Index
 from edgekiln.kernels.kernel import Box, FusedKernel, sweep
 from edgekiln.kernels.memory import Memory, lane
-from edgekiln.loops import Span, Value
+from edgekiln.loops import Span, Value, maths
 from edgekiln.ops import Gather, Resample, with_axis
 from edgekiln.symbolic import Dim, upper
 
@@ -58,12 +59,15 @@ class SampleKernel(FusedKernel):
 
     def _taps(self, axis: int, i: Dim) -> list[_Tap]:
         positions, weights = tables = self.tables[axis]
-        last = upper(self.source.view.shape[axis]) - 1
         entries = [(i, tap) for tap in range(self._tap_count(tables))] if weights else [(i,)]
-        return [
-            _Tap(self.b.index(positions.load(at), 0, last), weights.load(at) if weights else None)
-            for at in entries
-        ]
+        last = self.source.view.shape[axis] - 1
+
+        def position(at: Index) -> Dim:
+            stored = positions.load(at).convert(DType.i64)
+            inside = maths.maximum(maths.minimum(stored, self.b.word(last)), 0)
+            return self.b.index(inside, 0, max(upper(last), 0))
+
+        return [_Tap(position(at), weights.load(at) if weights else None) for at in entries]
 
     def _sample(self, index: Index, lanes: int, taps: Sequence[tuple[int, list[_Tap]]]) -> Value:
         if not taps:

@@ -1,5 +1,6 @@
 """What a kernel generator is given to work with."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,24 +23,21 @@ class Site:
     """The function that a kernel is written into, and the memory that it asks for.
 
     Addresses reach a kernel as arguments, so layers of one shape share their code. Each argument
-    is a pair of words: the number of one of `bases`, and a byte offset from that base.
+    is a pair of words: the number of a base, and a byte offset from that base.
     """
 
     def __init__(
-        self,
-        b: Builder,
-        target: Target,
-        threads: int,
-        bases: Value,
-        arguments: Value,
-        scratch: Value,
+        self, b: Builder, target: Target, threads: int, fail: Callable[[str], None]
     ) -> None:
+        """`b`'s first parameters are the bases, the arguments and this thread's scratch memory."""
         self.b = b
         self.target = target
         self.threads = threads
+        self.fail = fail
+        """Emits code that ends the run with a message, once the kernel is done."""
         self.arguments: list[Argument] = []
         self.scratch_bytes = 0
-        self._bases, self._arguments, self._scratch = bases, arguments, scratch
+        self._bases, self._arguments, self._scratch = b.parameters[:3]
 
     def bind(self, view: View) -> Memory:
         origin = view.address.constant if isinstance(view.address, Expr) else view.address

@@ -9,7 +9,7 @@ each variant that is emitted, not once for each iteration:
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 
@@ -130,6 +130,16 @@ class Value:
         operands = (self.operand, second.operand) if second is not None else (self.operand,)
         result = ir.Register(Type(self.dtype, len(lanes)))
         return self.builder.define(ir.Shuffle(result, operands, tuple(lanes)), result)
+
+    def folded(self, combine: Callable[[Value, Value], Value], identity: float) -> Value:
+        """All lanes combined into one, by halves."""
+        total = self.widened(1 << (self.lanes - 1).bit_length(), identity)
+        while half := total.lanes // 2:
+            total = combine(total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
+        return total
+
+    def all(self) -> Value:
+        return self.folded(Value.__and__, True)
 
     def splat(self, lanes: int) -> Value:
         return self.shuffle([0] * lanes)

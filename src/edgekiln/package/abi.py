@@ -20,19 +20,27 @@ ALIGNMENT = 64
 class Status(IntEnum):
     OK = 0
     SIZE_OUT_OF_RANGE = 1
+    CHECK_FAILED = 2
+    """An index or other datum was out of range. `Frame.FAULT` says which."""
 
 
 class Frame(IntEnum):
-    """One run. Pointers to the inputs, then to the outputs, then each symbol's value follow."""
+    """One run. Pointers to the inputs, then to the outputs, then each symbol's value follow.
+
+    The caller sets the symbols that the inputs' shapes have, and the run sets the others. An output
+    needs room for its largest size, and is dense at its real one.
+    """
 
     TEAM = 0
     """Null to run on the calling thread alone. A team serves one run at a time."""
     OBSERVER = 1
-    """Null, or `void observer(int64_t layers_done)`, called at the start and after each layer."""
+    """Null, or `void observer(int64_t layer)`: 0 at the start, then each layer's number from 1."""
     WEIGHTS = 2
     ARENA = 3
     """The planned buffers, followed by each thread's scratch memory. Any contents will do."""
-    TENSORS = 4
+    FAULT = 4
+    """Set by a run that fails a check: one more than its position in the manifest's faults."""
+    TENSORS = 5
 
 
 class Team(IntEnum):

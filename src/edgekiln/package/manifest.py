@@ -67,6 +67,8 @@ class Manifest:
     peak_live_bytes: int
     scratch_bytes: int
     """For each thread, after the arena."""
+    faults: tuple[str, ...]
+    """What each check in the code says when it fails."""
     macs: Dim = 0
     """Of the source graph."""
     external_data: dict[str, str] = field(default_factory=dict)
@@ -109,6 +111,7 @@ class Manifest:
         fields.update(
             requires=tuple(fields["requires"]),
             symbols=symbols,
+            faults=tuple(fields["faults"]),
             inputs=tuple(tensor(**stored) for stored in fields["inputs"]),
             outputs=tuple(tensor(**stored) for stored in fields["outputs"]),
             partitions=tuple(

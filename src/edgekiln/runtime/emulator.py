@@ -17,8 +17,9 @@ from edgekiln.dtypes import Array
 from edgekiln.errors import CompilerError
 from edgekiln.package import Package, abi
 from edgekiln.package.abi import Frame
+from edgekiln.runtime.frames import empty_outputs, finished, symbol_words
 from edgekiln.runtime.hosting import qemu
-from edgekiln.runtime.signature import empty_outputs, match_inputs
+from edgekiln.runtime.signature import match_inputs
 
 _BASE = 0x400000
 _PAGE = 0x10000
@@ -66,33 +67,30 @@ class Emulator:
         frame += [place(array.tobytes()) for array in arrays]
         start = place(b"")
         results = [place(bytes(array.nbytes)) for array in outputs.values()]
+        frame += [*results, *symbol_words(m, sizes)]
+        frame_address = place(np.array(frame, "<u8").tobytes())
         length = place(b"") - start
-        frame += [*results, *(sizes[unknown] for unknown in m.symbols)]
-        words = (
-            place(np.array(frame, "<u8").tobytes()),
-            code + m.entry_points[abi.RUN],
-            start,
-            length,
-        )
+        words = frame_address, code + m.entry_points[abi.RUN], start, length
         header = _executable_header(len(memory)) + _START + struct.pack("<4Q", *words)
         memory[: len(header)] = header
 
-        written = self._execute(memory, length)
+        status, written = self._execute(memory, length)
         for array, address in zip(outputs.values(), results, strict=True):
             array[...] = np.ndarray(array.shape, array.dtype, written, address - start)
-        return outputs
+        frame = np.frombuffer(written, "<u8", len(frame), frame_address - start).tolist()
+        return finished(m, status, frame, outputs)
 
-    def _execute(self, program: bytearray, length: int) -> bytes:
+    def _execute(self, program: bytearray, length: int) -> tuple[int, bytes]:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model")
             path.write_bytes(program)
             path.chmod(0o700)
             command = [str(qemu()), "-cpu", self.manifest.target, str(path)]
             done = subprocess.run(command, capture_output=True, check=False)
-        if done.returncode or len(done.stdout) != length:
+        if len(done.stdout) != length:
             message = done.stderr.decode(errors="replace").strip()
             raise CompilerError(f"the emulated run ended with status {done.returncode}: {message}")
-        return done.stdout
+        return done.returncode, done.stdout
 
 
 def _executable_header(size: int) -> bytes:

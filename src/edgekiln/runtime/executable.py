@@ -6,14 +6,13 @@ import weakref
 from collections.abc import Mapping
 
 from edgekiln.dtypes import Array
-from edgekiln.errors import CompilerError
 from edgekiln.package import Package, abi, allocate
 from edgekiln.package.abi import Frame
 from edgekiln.runtime.code import Code
+from edgekiln.runtime.frames import empty_outputs, finished, symbol_values, symbol_words
 from edgekiln.runtime.observing import Observer, hook_for
-from edgekiln.runtime.signature import empty_outputs, match_inputs
+from edgekiln.runtime.signature import match_inputs
 from edgekiln.runtime.team import Workers
-from edgekiln.symbolic import Symbol
 
 
 class _Context:
@@ -54,21 +53,19 @@ class Executable:
         outputs = empty_outputs(m.outputs, sizes)
         arrays += outputs.values()
         words = [array.__array_interface__["data"][0] for array in arrays]
-        words += [sizes[unknown] for unknown in m.symbols]
+        words += symbol_words(m, sizes)
 
         home, context = self._claim_context()
         try:
             context.frame[_FIRST_TENSOR:] = words
             status = (
-                self._observed(context, arrays, sizes, observe)
-                if observe
-                else self._run(context.address)
+                self._observed(context, arrays, observe) if observe else self._run(context.address)
+            )
+            return (
+                finished(m, status, context.frame[:], outputs) if status or m.symbols else outputs
             )
         finally:
             home.append(context)
-        if status:
-            raise CompilerError(f"the compiled code failed with {abi.Status(status).name}")
-        return outputs
 
     def _reset(self) -> None:
         self._leading: list[_Context] = []
@@ -93,11 +90,11 @@ class Executable:
             self._unstarted.append(work)
             raise
 
-    def _observed(
-        self, context: _Context, tensors: list[Array], sizes: dict[Symbol, int], observe: Observer
-    ) -> int:
+    def _observed(self, context: _Context, tensors: list[Array], observe: Observer) -> int:
         bases = {Frame.ARENA: context.arena, **dict(enumerate(tensors, Frame.TENSORS))}
-        with hook_for(observe, bases, sizes) as hook:
+        with hook_for(
+            observe, bases, lambda: symbol_values(self.manifest, context.frame[:])
+        ) as hook:
             context.frame[Frame.OBSERVER] = hook
             try:
                 return self._run(context.address)

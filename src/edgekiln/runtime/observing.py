@@ -11,18 +11,18 @@ import numpy as np
 
 from edgekiln.dtypes import Array
 from edgekiln.package import Layer
-from edgekiln.runtime.signature import fixed
+from edgekiln.runtime.frames import largest
 from edgekiln.symbolic import Symbol
 
 Observer: TypeAlias = Callable[[int, Callable[[Layer], Array]], None]
-"""Told how many layers are done, and given a way to copy out the result of the latest."""
+"""Told 0 and then the number, from 1, of each layer that ends, with a way to copy its result."""
 
 _HOOK = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 
 
 @contextmanager
 def hook_for(
-    observe: Observer, bases: Mapping[int, Array], sizes: Mapping[Symbol, int]
+    observe: Observer, bases: Mapping[int, Array], symbols: Callable[[], Mapping[Symbol, int]]
 ) -> Iterator[int]:
     """The address of a native hook. `bases` is the memory behind each word of the frame.
 
@@ -31,10 +31,10 @@ def hook_for(
     faults: list[BaseException] = []
 
     def result_of(layer: Layer) -> Array:
-        at, dtype = layer.location, layer.result.dtype.numpy
-        shape = [fixed(dim, sizes) for dim in layer.result.shape]
-        strides = [fixed(stride, sizes) * dtype.itemsize for stride in at.strides]
-        offset = at.offset + fixed(at.origin, sizes) * dtype.itemsize
+        at, dtype, sizes = layer.location, layer.result.dtype.numpy, symbols()
+        shape = [largest(dim, sizes) for dim in layer.result.shape]
+        strides = [largest(stride, sizes) * dtype.itemsize for stride in at.strides]
+        offset = at.offset + largest(at.origin, sizes) * dtype.itemsize
         return np.ndarray(shape, dtype, bases[at.base], offset, strides).copy()
 
     def hook(done: int) -> None:

@@ -54,21 +54,6 @@ def match_inputs(
     return arrays, sizes
 
 
-def empty_outputs(tensors: Sequence[Tensor], sizes: Mapping[Symbol, int]) -> dict[str, Array]:
-    return {
-        t.name: np.empty(
-            [d if isinstance(d, int) else fixed(d, sizes) for d in t.shape], t.dtype.numpy
-        )
-        for t in tensors
-    }
-
-
-def fixed(dim: Dim, sizes: Mapping[Symbol, int]) -> int:
-    size = substitute(dim, sizes)
-    assert isinstance(size, int)
-    return size
-
-
 def as_range(dim: Expr) -> range:
     """The sizes that an input's dimension allows. It is `start + step * symbol`."""
     (step,), (lo, hi) = dim.terms.values(), bounds(dim)

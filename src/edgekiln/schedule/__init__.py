@@ -3,14 +3,19 @@
 from edgekiln.schedule.fusion import fuse
 from edgekiln.schedule.layouts import choose_layouts
 from edgekiln.schedule.memory import MemoryPlan, aligned, plan_memory
-from edgekiln.schedule.storage import Step, assign_storage
+from edgekiln.schedule.steps import Compute, Count, Jump, Step, Test
+from edgekiln.schedule.storage import assign_storage
 from edgekiln.schedule.strips import run_in_strips
 from edgekiln.schedule.views import Buffer, View
 
 __all__ = [
     "Buffer",
+    "Compute",
+    "Count",
+    "Jump",
     "MemoryPlan",
     "Step",
+    "Test",
     "View",
     "aligned",
     "assign_storage",

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from edgekiln.ir import Builder, Constant, Graph, Node, Op, Shape, Value
-from edgekiln.ops import Concat, Fused, Pointwise, Reduce, Reindex
+from edgekiln.ops import Concat, Control, Fused, Pointwise, Reduce, Reindex, Sequential, Trim
 
+_NO_KERNEL = Constant | Reindex | Concat | Trim | Control
 _MOST_NODES = 64  # Keeps each kernel, and so the time that LLVM takes over it, bounded.
 
 
@@ -20,7 +21,7 @@ class _Group:
     def admits(self, node: Node, users: Sequence[Node], is_epilogue: bool) -> bool:
         """Whether `node`, all of whose users are in this group, can be computed in registers."""
         is_pointwise = isinstance(node.op, Pointwise)
-        if len(self.nodes) >= _MOST_NODES:
+        if len(self.nodes) >= _MOST_NODES or isinstance(node.op, Sequential):
             return False
         if self.feeding_anchor.isdisjoint(users):
             return node.result.shape == self._shape and (is_pointwise or self.anchor is None)
@@ -42,7 +43,7 @@ class _Group:
 
 
 def fuse(graph: Graph) -> Graph:
-    """Wrap all computation in `Fused` nodes, leaving only views and concatenations between them.
+    """Wrap all computation in `Fused` nodes, leaving views, concatenations and control flow.
 
     Going backwards, a node joins the group that holds all of its users. So each group has one
     result, no value is computed twice, and no cycle can form.
@@ -51,7 +52,7 @@ def fuse(graph: Graph) -> Graph:
     epilogues = _epilogues(graph, users)
     groups: dict[Node, _Group] = {}
     for node in reversed(graph.nodes):
-        if isinstance(node.op, Constant | Reindex | Concat):
+        if isinstance(node.op, _NO_KERNEL):
             continue
         readers = [user for user in users[node.result] if user]
         homes = {groups.get(user) if user else None for user in users[node.result]}
@@ -75,7 +76,7 @@ def _epilogues(graph: Graph, users: Mapping[Value, list[Node | None]]) -> set[No
             )
             if any(all(user is node for user in users[x]) for x in sources):
                 found.add(node)
-        elif not isinstance(node.op, Constant | Reindex | Concat):
+        elif not isinstance(node.op, _NO_KERNEL | Sequential):
             found.add(node)
     return found
 
@@ -97,8 +98,9 @@ def outline(graph: Graph, groups: Iterable[tuple[Sequence[Node], Callable[[Graph
                 Value(node.result.type, node.result.name),
             )
             (values[node.result],) = b.append(wrap(body), inputs, [result], _origins(nodes))
-        elif node not in grouped and (node.inputs or node.result in shared):
-            (values[node.result],) = b.copy(node, [values[x] for x in node.inputs])
+        elif node not in grouped and (node.inputs or not shared.isdisjoint(node.results)):
+            results = b.copy(node, [values[x] for x in node.inputs])
+            values.update(zip(node.results, results, strict=True))
     return b.finish({name: values[value] for name, value in graph.outputs.items()})
 
 

@@ -4,8 +4,21 @@ Convolutions and pools work channel-last. Every other op follows its largest ope
 reshapes and transposes, so a layout spreads across the graph and changes only where it must.
 """
 
+from dataclasses import replace
+
 from edgekiln.ir import Builder, Graph, Layout, Node, Value
-from edgekiln.ops import Concat, Conv, Map, MatMul, Pointwise, Reindex, Sliding
+from edgekiln.ops import (
+    Concat,
+    Control,
+    Conv,
+    Map,
+    MatMul,
+    Pointwise,
+    Reindex,
+    Sequential,
+    Sliding,
+    Trim,
+)
 from edgekiln.schedule.views import View
 from edgekiln.symbolic import upper
 
@@ -31,11 +44,14 @@ class _Chooser:
         for node in graph.nodes:
             self._b.origins = node.origins
             operands = [self._suitable(node, i, values[x]) for i, x in enumerate(node.inputs)]
-            (values[node.result],) = (result,) = self._b.copy(node, operands)
-            if isinstance(node.op, Reindex):
-                self._views[result] = self._views[operands[0]].through(node.op)
-            else:
-                self._stored(result, self._layout_of(node, operands))
+            for old, result in zip(node.results, self._b.copy(node, operands), strict=True):
+                values[old] = result
+                if isinstance(node.op, Reindex):
+                    self._views[result] = self._views[operands[0]].through(node.op)
+                elif isinstance(node.op, Trim):
+                    self._views[result] = replace(self._views[operands[0]], shape=result.shape)
+                else:
+                    self._stored(result, self._layout_of(node, operands))
         return self._b.finish({name: values[value] for name, value in graph.outputs.items()})
 
     def _stored(self, value: Value, layout: Layout | None) -> Value:
@@ -48,7 +64,7 @@ class _Chooser:
             return CHANNEL_LAST
         data = operands if isinstance(node.op, Pointwise | Concat) else operands[:1]
         leaders = [self._views[x] for x in data if x.constant is None]
-        if isinstance(node.op, MatMul) or not leaders:
+        if isinstance(node.op, MatMul | Sequential | Control) or not leaders:
             return None
         return max(leaders, key=_claim_to_lead).layout
 
@@ -78,7 +94,7 @@ def _claim_to_lead(view: View) -> tuple[int, bool]:
 def _layout_needed(node: Node, position: int, view: View) -> Layout | None:
     """The layout to copy an operand into, or None if its kernel reads it well as it is."""
     op, is_strided = node.op, view.strides is not None
-    if isinstance(op, Reindex | Pointwise | Concat):
+    if isinstance(op, Reindex | Pointwise | Concat | Trim):
         return view.layout if view.is_tangled else None
     if isinstance(op, Sliding) and position == 0:
         channels = upper(view.shape[1])

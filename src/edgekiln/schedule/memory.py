@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from edgekiln.ir import Value
 from edgekiln.ops import Fused, Pointwise
-from edgekiln.schedule.storage import Step
+from edgekiln.schedule.steps import Compute, Jump, Step
 from edgekiln.schedule.views import Buffer
 
 ALIGNMENT = 64
@@ -93,26 +93,41 @@ def _merged(spans: list[tuple[int, int]], start: int, stop: int) -> list[tuple[i
 
 
 def _tenancies(steps: Sequence[Step]) -> list[_Tenancy]:
-    last_use = {
-        view.buffer: number
-        for number, step in enumerate(steps)
-        for view in (*step.operands, step.result)
-    }
     homes: dict[Buffer, _Tenancy] = {}
-    for number, step in enumerate(steps):
-        for view in (*step.operands, step.result):
-            if (buffer := view.buffer).kind != "arena" or buffer in homes:
-                continue
-            dying = (b for b in _overwritable(step) if last_use[b] == number and b in homes)
-            donor = next(dying, None) if view is step.result else None
-            home = homes[donor] if donor else _Tenancy(aligned(buffer.size), number, number)
-            home.buffers.append(buffer)
-            home.last = last_use[buffer]
-            homes[buffer] = home
+    lifetimes = _lifetimes(steps)
+    for buffer, (first, last) in lifetimes.items():
+        step = steps[first]
+        overwritable = (
+            _overwritable(step)
+            if isinstance(step, Compute) and buffer is step.result.buffer
+            else []
+        )
+        donor = next((b for b in overwritable if b in homes and lifetimes[b][1] == first), None)
+        home = homes[buffer] = (
+            homes[donor] if donor else _Tenancy(aligned(buffer.size), first, last)
+        )
+        home.buffers.append(buffer)
+        home.last = last
     return list(dict.fromkeys(homes.values()))
 
 
-def _overwritable(step: Step) -> list[Buffer]:
+def _lifetimes(steps: Sequence[Step]) -> dict[Buffer, tuple[int, int]]:
+    """The first and last step at which each buffer of the arena matters, in order of first use."""
+    spans: dict[Buffer, tuple[int, int]] = {}
+    for number, step in enumerate(steps):
+        for buffer in (view.buffer for view in step.views if view.buffer.kind == "arena"):
+            spans[buffer] = spans.get(buffer, (number,))[0], number
+    # What crosses into or out of a loop must last through every trip.
+    for end, step in enumerate(steps):
+        if isinstance(step, Jump) and (head := end + step.distance) < end:
+            for buffer in (view.buffer for inner in steps[head:end] for view in inner.views):
+                first, last = spans.get(buffer, (head, end))
+                if first < head or last > end:
+                    spans[buffer] = min(first, head), max(last, end)
+    return spans
+
+
+def _overwritable(step: Compute) -> list[Buffer]:
     """The buffers that the step reads only at the very address that it is about to write."""
     if not isinstance(step.op, Fused):
         return []

@@ -16,9 +16,9 @@ def run_in_strips(graph: Graph, target: Target) -> Graph:
     """Join each such pair whose middle map is large, so that it never leaves the cache."""
     users = graph.users()
     pairs = []
-    for first in graph.nodes:
+    for first in filter(_is_depthwise, graph.nodes):
         match users[first.result]:
-            case [Node() as second] if _is_depthwise(first) and _is_pointwise_on(second, first):
+            case [Node() as second] if _is_pointwise_on(second, first):
                 if rows := _strip_rows(first, second, target):
                     pairs.append(([first, second], partial(Strips, rows=rows)))
     return outline(graph, pairs)

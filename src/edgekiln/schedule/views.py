@@ -73,6 +73,11 @@ class View:
             self.buffer, self.dtype, shape, self.at(op.source(_generic_index(shape), self.shape))
         )
 
+    def row(self, number: Dim) -> View:
+        """One position of the first axis, without that axis."""
+        shape = self.shape[1:]
+        return View(self.buffer, self.dtype, shape, self.at((number, *_generic_index(shape))))
+
     @cached_property
     def origin(self) -> Dim:
         return substitute(self.address, dict.fromkeys(self._axes, 0))

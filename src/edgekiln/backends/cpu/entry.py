@@ -11,7 +11,7 @@ from edgekiln.backends.cpu import threads
 from edgekiln.dtypes import DType
 from edgekiln.loops import POINTER, WORD, Builder, Function, Value
 from edgekiln.package.abi import Frame, Status
-from edgekiln.symbolic import Dim, Symbol
+from edgekiln.symbolic import Symbol
 
 _ALL_TASKS = 2**31 - 1
 _FAR = 2**48
@@ -22,9 +22,11 @@ class Record(IntEnum):
 
     KERNEL = 0
     THREADS = 1
+    """0 for a step that steers the run, whose function gives the distance to the next step."""
     ARGUMENTS = 2
     """In bytes from the start of this record."""
-    WORDS = 3
+    LAYER = 3
+    WORDS = 4
 
 
 def perform(kernels: Sequence[str], arena_bytes: int, scratch_bytes: int) -> Function:
@@ -38,19 +40,30 @@ def perform(kernels: Sequence[str], arena_bytes: int, scratch_bytes: int) -> Fun
     return b.finish(b.dispatch(kernel, kernels, frame, arguments, scratch, first, stop))
 
 
-def run(step_count: int, symbol_slots: Mapping[Symbol, int], is_threaded: bool) -> Function:
+def run(step_count: int, input_slots: Mapping[Symbol, int], is_threaded: bool) -> Function:
     b = Builder(POINTER)
     (frame,) = b.parameters
-    for unknown, slot in symbol_slots.items():
+    for unknown, slot in input_slots.items():
         size = b.load(frame, slot, DType.i64)
         with b.when((size < unknown.lo) | (size > unknown.hi)):
             b.leave(Status.SIZE_OUT_OF_RANGE)
-    _observe(frame, 0)
-    for step in b.loop(0, step_count):
-        record = b.advance(b.load(frame, Frame.WEIGHTS, None), step * Record.WORDS * 8)
-        with b.denormals_flushed():
-            _run_step(frame, record, is_threaded)
-        _observe(frame, step + 1)
+    zero = b.word(0)
+    b.store(frame, Frame.FAULT, zero)
+    _observe(frame, zero)
+    step = b.variable(zero)
+    with b.forever():
+        b.break_if(step >= step_count)
+        position = b.index(step, 0, step_count) * Record.WORDS * 8
+        record = b.advance(b.load(frame, Frame.WEIGHTS, None), position)
+        with b.when(b.load(record, Record.THREADS, DType.i64).equals(0)):
+            step.set(step + b.call(threads.PERFORM, frame, record, zero, zero, zero))
+        with b.otherwise():
+            with b.denormals_flushed():
+                _run_step(frame, record, is_threaded)
+            with b.when(b.load(frame, Frame.FAULT, DType.i64) > 0):
+                b.leave(Status.CHECK_FAILED)
+            _observe(frame, b.load(record, Record.LAYER, DType.i64))
+            step.set(step + 1)
     return b.finish(Status.OK)
 
 
@@ -70,7 +83,7 @@ def _run_step(frame: Value, record: Value, is_threaded: bool) -> None:
         run_alone()
 
 
-def _observe(frame: Value, done: Dim) -> None:
+def _observe(frame: Value, layer: Value) -> None:
     b = frame.builder
     with b.when(~b.load(frame, Frame.OBSERVER, DType.i64).equals(0)):
-        b.call(b.load(frame, Frame.OBSERVER, None), b.word(done))
+        b.call(b.load(frame, Frame.OBSERVER, None), layer)

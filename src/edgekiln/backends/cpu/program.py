@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -13,7 +14,15 @@ from edgekiln.ir import Graph
 from edgekiln.loops.llvm import Definition, module_text
 from edgekiln.package import Layer, Location, Manifest, Package, Partition, Tensor, abi, allocate
 from edgekiln.package.abi import Frame
-from edgekiln.schedule import Buffer, MemoryPlan, Step, aligned, assign_storage, plan_memory
+from edgekiln.schedule import (
+    Buffer,
+    Compute,
+    Count,
+    MemoryPlan,
+    aligned,
+    assign_storage,
+    plan_memory,
+)
 from edgekiln.targets import Target
 
 
@@ -60,7 +69,9 @@ def generate(
     steps = assign_storage(graph)
     plan = plan_memory(steps)
     first_symbol = Frame.TENSORS + len(graph.inputs) + len(graph.outputs)
-    symbol_slots = {unknown: first_symbol + i for i, unknown in enumerate(graph.symbols)}
+    counted = dict.fromkeys(step.symbol for step in steps if isinstance(step, Count))
+    symbol_slots = {s: first_symbol + i for i, s in enumerate([*graph.symbols, *counted])}
+    input_slots = {unknown: symbol_slots[unknown] for unknown in graph.symbols}
 
     with native.ImageBuilder(target) as image:
         functions, calls = StepFunctions(image, thread_count, symbol_slots), []
@@ -68,11 +79,11 @@ def generate(
             calls.append(functions.add(step))
             progress(len(calls), len(steps))
 
-        width = max((call.threads for call in calls), default=1)
+        width = max([1, *(call.threads for call in calls)])
         image.add(
             threads.PERFORM, entry.perform(functions.names, plan.size, functions.scratch_bytes)
         )
-        image.add(abi.RUN, entry.run(len(steps), symbol_slots, is_threaded=width > 1))
+        image.add(abi.RUN, entry.run(len(steps), input_slots, is_threaded=width > 1))
         for name, function in threads.functions(width).items() if width > 1 else ():
             image.add(name, function)
 
@@ -81,8 +92,10 @@ def generate(
         weights = _weights(_step_table(calls, addresses), addresses)
         code, offsets = image.finish()
 
-    layers = tuple(_layer(*pair, addresses) for pair in zip(steps, calls, strict=True))
-
+    pairs = zip(steps, calls, strict=True)
+    layers = tuple(
+        _layer(step, call, addresses) for step, call in pairs if isinstance(step, Compute)
+    )
     manifest = Manifest(
         abi=abi.VERSION,
         target=target.name,
@@ -97,6 +110,7 @@ def generate(
         arena_bytes=plan.size,
         peak_live_bytes=plan.peak_live,
         scratch_bytes=functions.scratch_bytes,
+        faults=tuple(functions.faults),
     )
 
     return Program(Package(manifest, code, weights), target, image.definitions)
@@ -105,9 +119,9 @@ def generate(
 def _step_table(calls: Sequence[KernelCall], addresses: _Addresses) -> Array:
     records: list[int] = []
     arguments: list[int] = []
-    for call in calls:
+    for call, layer in zip(calls, accumulate(int(call.threads > 0) for call in calls), strict=True):
         distance = Record.WORDS * len(calls) + len(arguments) - len(records)
-        records += [call.function, call.threads, 8 * distance]
+        records += [call.function, call.threads, 8 * distance, layer]
         arguments += [word for argument in call.arguments for word in addresses.of(*argument)]
     return np.array(records + arguments, "<i8")
 
@@ -121,7 +135,7 @@ def _weights(table: Array, addresses: _Addresses) -> Array:
     return blob
 
 
-def _layer(step: Step, call: KernelCall, addresses: _Addresses) -> Layer:
+def _layer(step: Compute, call: KernelCall, addresses: _Addresses) -> Layer:
     view = step.result
     strides = view.strides
     assert strides is not None

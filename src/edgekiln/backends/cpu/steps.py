@@ -7,12 +7,14 @@ from collections.abc import Hashable, Mapping
 from math import prod
 from typing import NamedTuple
 
+from edgekiln.backends.cpu.control import steer
 from edgekiln.backends.cpu.native import ImageBuilder
 from edgekiln.dtypes import DType
 from edgekiln.kernels import Argument, Kernel, Site, make_kernel
-from edgekiln.loops import POINTER, WORD, Builder, Span, maths
+from edgekiln.loops import POINTER, WORD, Builder, Function, Span, maths
 from edgekiln.ops import unflatten
-from edgekiln.schedule import Step, View
+from edgekiln.package.abi import Frame
+from edgekiln.schedule import Compute, Step, View
 from edgekiln.schedule.tiles import LEAST_TASK_CYCLES
 from edgekiln.symbolic import Dim, Symbol, ceil_div, product, upper
 
@@ -36,23 +38,38 @@ class StepFunctions:
         self._image, self._threads, self._symbol_slots = image, threads, symbol_slots
         self._numbers: dict[Hashable, int] = {}
         self.names: list[str] = []
+        self.faults: dict[str, int] = {}
         self.scratch_bytes = 0
 
     def add(self, step: Step) -> KernelCall:
         b = Builder(POINTER, POINTER, POINTER, WORD, WORD)
-        frame, arguments, scratch, _, _ = b.parameters
+        frame = b.parameters[0]
         for unknown, slot in self._symbol_slots.items():
             b.bind(unknown, b.load(frame, slot, DType.i64))
-        site = Site(b, self._image.target, self._threads, frame, arguments, scratch)
+
+        def fail(message: str) -> None:
+            number = self.faults.setdefault(message, len(self.faults) + 1)
+            b.store(frame, Frame.FAULT, b.word(number))
+
+        site = Site(b, self._image.target, self._threads, fail)
+        if isinstance(step, Compute):
+            return self._add_kernel(step, site)
+        self._define("steer", b.finish(steer(step, site, frame, self._symbol_slots)))
+        return KernelCall(len(self.names) - 1, 0, site.arguments, "")
+
+    def _define(self, stem: str, function: Function) -> None:
+        self.names.append(f"{stem}_{len(self.names)}")
+        self._image.add(self.names[-1], function)
+
+    def _add_kernel(self, step: Compute, site: Site) -> KernelCall:
         operands = [site.bind(view) for view in step.operands]
         kernel = make_kernel(site, step.op, operands, site.bind(step.result))
         counts = [ceil_div(*pair) for pair in zip(step.result.shape, kernel.task, strict=True)]
 
         number = self._numbers.setdefault(kernel.signature(), len(self.names))
         if number == len(self.names):
-            _run_tasks(b, kernel, step.result, counts)
-            self.names.append(f"{kernel.description.split()[0].strip(',')}_{number}")
-            self._image.add(self.names[number], b.finish(product(counts)))
+            _run_tasks(site.b, kernel, step.result, counts)
+            self._define(kernel.description.split()[0].strip(","), site.b.finish(product(counts)))
             self.scratch_bytes = max(self.scratch_bytes, site.scratch_bytes)
         worthwhile = min(prod(map(upper, counts)), kernel.cycles // _LEAST_CYCLES_PER_THREAD)
         threads = max(1, min(self._threads, worthwhile))

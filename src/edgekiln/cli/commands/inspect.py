@@ -13,7 +13,8 @@ from edgekiln.cli import jobs, options
 from edgekiln.cli.output import byte_size, counted, print_json, say, table
 from edgekiln.errors import ModelError, Refusal, UnsupportedError
 from edgekiln.package import Package
-from edgekiln.runtime.signature import describe_shape, fixed
+from edgekiln.runtime.frames import largest
+from edgekiln.runtime.signature import describe_shape
 
 
 @dataclass(frozen=True)
@@ -99,21 +100,18 @@ def _examine(job: Job) -> _Report:
 
 def _of_package(package: Package) -> _Report:
     m = package.manifest
-    largest = {symbol: symbol.hi for symbol in m.symbols}
     return _Report(
         m.target,
         *compiled_ports(m),
         threads=m.threads,
-        macs=fixed(m.macs, largest),
+        macs=largest(m.macs, {}),
         arena_bytes=m.arena_bytes,
         peak_live_bytes=m.peak_live_bytes,
         scratch_bytes_per_thread=m.scratch_bytes,
         weight_bytes=package.weights.nbytes,
         code_bytes=len(package.code),
         layers=[
-            _Layer(
-                x.name, x.nodes, x.kernel, x.threads, fixed(x.macs, largest), result_port(x.result)
-            )
+            _Layer(x.name, x.nodes, x.kernel, x.threads, largest(x.macs, {}), result_port(x.result))
             for x in m.layers
         ],
     )
