@@ -34,6 +34,22 @@ class UnsupportedError(Error):
         return "\n".join(lines)
 
 
+class ValuesNeeded(UnsupportedError):
+    """The nodes can be compiled only once the values of `inputs` are known."""
+
+    def __init__(self, refusals: Sequence[Refusal], inputs: Sequence[str]) -> None:
+        super().__init__(refusals)
+        self.args = refusals, inputs
+        self.inputs = tuple(inputs)
+
+    def __str__(self) -> str:
+        node, op, reason = self.refusals[0]
+        return (
+            f"the model can be compiled only when it is run, for the values of "
+            f"{', '.join(map(repr, self.inputs))}; node {node!r} ({op}): {reason}"
+        )
+
+
 class InputError(Error):
     """An input or an option has the wrong name, shape, type or value."""
 

@@ -109,7 +109,7 @@ def test_broken_wiring(nodes, message):
         import_graph(model(nodes, {"x": (2,)}))
 
 
-@pytest.mark.parametrize("opset", [6, 1000])
+@pytest.mark.parametrize("opset", [5, 1000])
 def test_unknown_opsets(opset):
     with pytest.raises(ModelError, match=f"opset {opset}"):
         import_graph(single("Relu", MAP, opset=opset))

@@ -1,10 +1,19 @@
 """How a front end gives up on one node, so that it can go on to check the others."""
 
+from edgekiln.ir import Value
 from edgekiln.symbolic import Dim
 
 
 class Unsupported(Exception):
     """The node is valid, but cannot be compiled. The importer knows which node it is."""
+
+
+class NotConstant(Unsupported):
+    """The node could be compiled if `value` were known."""
+
+    def __init__(self, reason: str, value: Value) -> None:
+        super().__init__(reason)
+        self.value = value
 
 
 def refuse_if(condition: object, reason: str) -> None:

@@ -1,77 +1,58 @@
 """Converting a model's nodes in turn, and gathering every refusal on the way."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
-
-from onnx import NodeProto, SparseTensorProto, TensorProto, defs
 
 from edgekiln import ir
 from edgekiln.dtypes import Array
-from edgekiln.errors import ModelError, Refusal, UnsupportedError
-from edgekiln.frontends.onnx import storage
-from edgekiln.frontends.onnx.converters import CONVERTERS, Converter
-from edgekiln.frontends.onnx.node import Node
+from edgekiln.errors import ModelError, Refusal, UnsupportedError, ValuesNeeded
+from edgekiln.frontends.onnx.scope import Conversion, Scope, Unknown
+from edgekiln.frontends.onnx.source import Source, qualified_op
 from edgekiln.frontends.onnx.topology import label
-from edgekiln.frontends.refusal import Unsupported, refuse_if
-from edgekiln.frontends.tensor import CONSTANT_ONLY, Tensor, constant
+from edgekiln.frontends.refusal import NotConstant, Unsupported, refuse_if
+from edgekiln.frontends.tensor import Tensor, constant
 
-DEFAULT_DOMAIN = ("", "ai.onnx")
-
-
-@dataclass(frozen=True)
-class Source:
-    """What a model says whatever the shapes of its inputs."""
-
-    opset: int
-    nodes: Sequence[NodeProto]
-    initializers: Mapping[str, TensorProto | SparseTensorProto]
-    outputs: tuple[str, ...]
-    folder: Path | None
-    _arrays: dict[str, Array] = field(default_factory=dict)
-
-    def initializer(self, name: str) -> Array:
-        """Read once, so that graphs for different shapes share their weights."""
-        if name not in self._arrays:
-            self._arrays[name] = storage.read(self.initializers[name], self.folder)
-        return self._arrays[name]
-
-
-class _Unknown(Exception):
-    """Nothing is known of a tensor, through no fault of the node that reads it."""
-
-
-def find_converter(proto: NodeProto) -> Converter | None:
-    return CONVERTERS.get(proto.op_type) if proto.domain in DEFAULT_DOMAIN else None
+MOST_DECIDING_ELEMENTS = 64
+"""A model is compiled anew for the values of a scalar or a list this long, but never for data."""
 
 
 class Importer:
-    """One conversion. Inputs left out of `inputs` are unknown, like a refused node's outputs."""
+    """One conversion. Inputs left out of `inputs` are unknown, like a refused node's outputs.
 
-    def __init__(self, source: Source, inputs: Mapping[str, ir.TensorType]) -> None:
+    Those in `values` are taken as constants, although the graph still has them.
+    """
+
+    def __init__(
+        self, source: Source, inputs: Mapping[str, ir.TensorType], values: Mapping[str, Array]
+    ) -> None:
         self.refusals: list[Refusal] = []
-        self._source = source
+        self._postponed: list[Refusal] = []
+        self._deciding: set[str] = set()
         self._builder = builder = ir.Builder()
-        self._tensors = {
-            name: Tensor(builder, builder.input(name, type), type.dtype)
-            for name, type in inputs.items()
-        }
-        self._used = {*source.outputs, *(name for node in source.nodes for name in node.input)}
+        self._scope = Scope(Conversion(source), source.main, source.opsets, builder)
         self._outputs: dict[str, ir.Value] = {}
+        for name, type in inputs.items():
+            tensor = Tensor(builder, builder.input(name, type), type.dtype)
+            if name in values:
+                tensor = constant(builder, values[name])
+                tensor.value.name = f"{name} as given"
+            self._scope.define(name, tensor)
 
     def run(self) -> None:
-        for proto in self._source.nodes:
-            prefix = "" if proto.domain in DEFAULT_DOMAIN else f"{proto.domain}."
-            with self._blaming(label(proto), f"{prefix}{proto.op_type}"):
-                self._convert(proto)
-        for name in self._source.outputs:
+        for proto in self._scope.block.nodes:
+            with self._blaming(label(proto), qualified_op(proto)):
+                self._scope.convert(proto)
+        for name in dict.fromkeys(self._scope.block.outputs):
             with self._blaming(name, "output"):
-                self._outputs[name] = self._output(name)
+                tensor = self._scope.tensor(name)
+                refuse_if(tensor.is_symbolic, "a dimension that varies cannot be an output")
+                self._outputs[name] = tensor.value
 
     def graph(self) -> ir.Graph:
         if self.refusals:
             raise UnsupportedError(self.refusals)
+        if self._postponed:
+            raise ValuesNeeded(self._postponed, sorted(self._deciding))
         # Folding leaves every intermediate constant behind, and some are as large as weights.
         return self._builder.finish(self._outputs).without_dead_nodes()
 
@@ -81,63 +62,34 @@ class Importer:
         self._builder.origins = (name,)
         try:
             yield
-        except _Unknown:
+        except Unknown:
             pass
         except Unsupported as reason:
-            self.refusals.append(Refusal(name, op, str(reason)))
+            inputs = self._deciders(reason.value) if isinstance(reason, NotConstant) else set()
+            self._deciding |= inputs
+            (self._postponed if inputs else self.refusals).append(Refusal(name, op, str(reason)))
         except ValueError as fault:  # InvalidGraph, or NumPy's verdict on a constant.
             raise ModelError(f"node {name!r} ({op}): {fault}") from fault
         except (MemoryError, OverflowError) as fault:
             raise ModelError(f"node {name!r} ({op}): a size or a number is too large") from fault
 
-    def _convert(self, proto: NodeProto) -> None:
-        converter = find_converter(proto)
-        if converter is None:
-            raise Unsupported("this operator is not supported")
-        node = Node(proto, self._source.opset, self._builder, self._tensor, self._source.folder)
-        try:
-            converted = converter(node)
-        except _Unknown:
-            # The converter stopped early, but would never have read what the standard lacks.
-            _refuse_attributes(node.unread_attributes - _standard_attributes(node))
-            raise
-        _refuse_attributes(node.unread_attributes)
-        ir.require(not node.unread_inputs, f"it has too many inputs for opset {node.opset}")
-        self._bind(proto.output, [converted] if isinstance(converted, Tensor) else converted)
-
-    def _bind(self, names: Sequence[str], results: Sequence[Tensor]) -> None:
-        for name in filter(None, names[len(results) :]):
-            refuse_if(name in self._used, f"its output {name!r} is not supported")
-        for name, result in zip(names, results, strict=False):
-            if name:
-                self._define(name, result)
-
-    def _define(self, name: str, tensor: Tensor) -> None:
-        tensor.value.name = tensor.value.name or name
-        self._tensors[name] = tensor
-
-    def _tensor(self, name: str) -> Tensor:
-        if name not in self._tensors:
-            if name not in self._source.initializers:
-                raise _Unknown
-            self._define(name, constant(self._builder, self._source.initializer(name)))
-        return self._tensors[name]
-
-    def _output(self, name: str) -> ir.Value:
-        tensor = self._tensor(name)
-        refuse_if(tensor.dtype in CONSTANT_ONLY, f"{tensor.dtype.value} outputs are not supported")
-        refuse_if(tensor.is_symbolic, "a dimension that varies cannot be an output")
-        return tensor.value
+    def _deciders(self, wanted: ir.Value) -> set[str]:
+        """The inputs whose values would make `wanted` a constant, or none unless all are small."""
+        captures = self._scope.conversion.captures
+        roots, seen, pending = set(), {wanted}, [wanted]
+        while pending:
+            value = pending.pop()
+            if value.producer or value in captures:
+                earlier = set(value.operands if value.producer else [captures[value]]) - seen
+                seen |= earlier
+                pending += earlier
+            elif value in self._builder.inputs and _is_small(value.type):
+                roots.add(value.name)
+            else:
+                return set()
+        return roots
 
 
-def _refuse_attributes(names: set[str]) -> None:
-    if names:
-        listed = ", ".join(sorted(map(repr, names)))
-        raise Unsupported(f"unsupported attribute{'s' * (len(names) > 1)} {listed}")
-
-
-def _standard_attributes(node: Node) -> set[str]:
-    try:
-        return set(defs.get_schema(node.op_type, node.opset).attributes)
-    except defs.SchemaError:  # The op is newer than the installed onnx package.
-        return node.unread_attributes
+def _is_small(type: ir.TensorType) -> bool:
+    size = type.size
+    return isinstance(size, int) and size <= MOST_DECIDING_ELEMENTS and (type.rank < 2 or size < 2)

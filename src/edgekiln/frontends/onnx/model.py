@@ -1,25 +1,21 @@
 """A loaded ONNX model: its interface now, and its graph once the inputs' shapes are chosen."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
-from onnx import (
-    GraphProto,
-    ModelProto,
-    SparseTensorProto,
-    TensorProto,
-    TensorShapeProto,
-    ValueInfoProto,
-)
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TensorShapeProto, ValueInfoProto
 
-from edgekiln.dtypes import DType
+from edgekiln.dtypes import Array, DType
 from edgekiln.errors import InputError, ModelError, Refusal, UnsupportedError
 from edgekiln.frontends.onnx import storage
-from edgekiln.frontends.onnx.importer import DEFAULT_DOMAIN, Importer, Source, find_converter
+from edgekiln.frontends.onnx.functions import find_schema
+from edgekiln.frontends.onnx.importer import Importer
 from edgekiln.frontends.onnx.parsing import parse
-from edgekiln.frontends.onnx.topology import live_nodes
+from edgekiln.frontends.onnx.scope import has_definition
+from edgekiln.frontends.onnx.source import Block, Opsets, Source, domain_of, opsets_of
+from edgekiln.frontends.onnx.topology import nested_nodes, subgraphs
 from edgekiln.frontends.refusal import Unsupported, refuse_if
 from edgekiln.ir import Graph, InvalidGraph, Shape, TensorType, require
 
@@ -45,14 +41,19 @@ class OnnxModel:
 
     @property
     def output_names(self) -> tuple[str, ...]:
-        return self._source.outputs
+        return tuple(dict.fromkeys(self._source.main.outputs))
 
-    def to_graph(self, shapes: Mapping[str, Shape]) -> Graph:
-        """The model in core ops, for a shape of each input. Dimensions may be symbolic."""
+    def to_graph(
+        self, shapes: Mapping[str, Shape], values: Mapping[str, Array] | None = None
+    ) -> Graph:
+        """The model in core ops, for a shape of each input. Dimensions may be symbolic.
+
+        The graph is right only for the given `values`, which `ValuesNeeded` asks for.
+        """
         if missing := [x.name for x in self.inputs if x.name not in shapes]:
             raise InputError(f"no shape is given for the input {missing[0]!r}")
         types = {x.name: TensorType(x.dtype, tuple(shapes[x.name])) for x in self.inputs}
-        importer = Importer(self._source, types)
+        importer = Importer(self._source, types, values or {})
         importer.run()
         return importer.graph()
 
@@ -61,10 +62,10 @@ def load(data: bytes, folder: Path | None, fetch: storage.Fetch | None = None) -
     """Read a model, whose external data lies in `folder` or is put there by `fetch`."""
     proto = parse(data)
     source = _source(proto, folder)
-    inputs, refusals = _inputs(proto.graph, source.initializers)
+    inputs, refusals = _inputs(proto.graph, source.main.initializers)
     external = filter(storage.is_external, _stored_tensors(source))
     files = {storage.locate(tensor, folder, fetch).location for tensor in external}
-    if refusals or not all(map(find_converter, source.nodes)):
+    if refusals or not all(has_definition(node, source) for node in source.main.nodes):
         _refuse(source, inputs, refusals)
     return OnnxModel(tuple(inputs), tuple(sorted(files)), source)
 
@@ -75,29 +76,30 @@ def _source(proto: ModelProto, folder: Path | None) -> Source:
         raise ModelError("the model has no outputs")
     if not all(x.name and isinstance(x.name, str) for x in (*graph.input, *graph.output)):
         raise ModelError("one of the model's inputs or outputs has no readable name")
-    initializers: dict[str, TensorProto | SparseTensorProto] = {
-        **{tensor.name: tensor for tensor in graph.initializer},
-        **{tensor.values.name: tensor for tensor in graph.sparse_initializer},
-    }
-    if len(initializers) < len(graph.initializer) + len(graph.sparse_initializer):
-        raise ModelError("two of the model's initializers have the same name")
-    nodes = live_nodes(graph, {*initializers, *(x.name for x in graph.input)})
-    outputs = tuple(dict.fromkeys(output.name for output in graph.output))
-    return Source(_opset(proto), nodes, initializers, outputs, folder)
+    main, opsets = Block.of(graph), opsets_of(proto.opset_import)
+    functions = {(domain_of(f), f.name, f.overload): f for f in proto.functions}
+    _check_opset(graph.node, opsets)
+    for function in functions.values():
+        _check_opset(function.node, {**opsets, **opsets_of(function.opset_import)})
+    return Source(main, opsets, functions, folder)
 
 
-def _opset(proto: ModelProto) -> int:
-    versions = [entry.version for entry in proto.opset_import if entry.domain in DEFAULT_DOMAIN]
-    if not any(node.domain in DEFAULT_DOMAIN for node in proto.graph.node):
-        return OPSETS[-1]
-    if not versions:
+def _check_opset(nodes: Iterable[NodeProto], opsets: Opsets) -> None:
+    standard = [node for node in nested_nodes(nodes) if not domain_of(node)]
+    if not standard or (version := opsets.get("")) in OPSETS:
+        return
+    if version is None:
         raise ModelError("the model does not say which ONNX opset it uses")
-    if versions[-1] not in OPSETS:
+
+    def is_unchanged(node: NodeProto) -> bool:
+        schema = find_schema(node, {"": OPSETS[0]})
+        return schema is not None and schema.since_version <= version
+
+    if version > OPSETS[-1] or not all(map(is_unchanged, standard)):
         raise ModelError(
-            f"the model uses ONNX opset {versions[-1]}, but only {OPSETS[0]} to {OPSETS[-1]} are "
+            f"the model uses ONNX opset {version}, but only {OPSETS[0]} to {OPSETS[-1]} are "
             "supported; onnx.version_converter may be able to convert it"
         )
-    return int(versions[-1])
 
 
 def _inputs(
@@ -135,11 +137,14 @@ def _declared_dim(dim: TensorShapeProto.Dimension) -> int | str | None:
 
 def _stored_tensors(source: Source) -> Iterator[TensorProto]:
     """Those that some output depends on."""
-    used = [*source.outputs, *(name for node in source.nodes for name in node.input)]
-    stored = [source.initializers[name] for name in used if name in source.initializers]
-    for node in source.nodes:
+    main = source.main
+    stored = [tensor for name, tensor in main.initializers.items() if name in main.used]
+    defining = (node for function in source.functions.values() for node in function.node)
+    for node in nested_nodes([*main.nodes, *defining]):
         stored += (a.t for a in node.attribute if a.type == a.TENSOR)
         stored += (a.sparse_tensor for a in node.attribute if a.type == a.SPARSE_TENSOR)
+        for graph in subgraphs(node):
+            stored += [*graph.initializer, *graph.sparse_initializer]
     for tensor in stored:
         yield from [tensor] if isinstance(tensor, TensorProto) else [tensor.values, tensor.indices]
 
@@ -151,6 +156,6 @@ def _refuse(source: Source, inputs: Sequence[DeclaredInput], found: Sequence[Ref
         for x in inputs
         if (shape := tuple(dim for dim in x.shape or () if isinstance(dim, int))) == x.shape
     }
-    importer = Importer(source, types)
+    importer = Importer(source, types, {})
     importer.run()
     raise UnsupportedError([*found, *importer.refusals])

@@ -4,14 +4,16 @@ A node notes which of its attributes and inputs are read, so that none can be dr
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from onnx import AttributeProto, NodeProto, helper
+from onnx import AttributeProto, GraphProto, NodeProto, helper
 
 from edgekiln.dtypes import Array, DType
+from edgekiln.frontends.closure import Closure
 from edgekiln.frontends.onnx import storage
-from edgekiln.frontends.refusal import Unsupported, fixed, refuse_if
+from edgekiln.frontends.refusal import NotConstant, fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor, constant
 from edgekiln.ir import Builder, InvalidGraph, require
 from edgekiln.symbolic import Dim
@@ -29,6 +31,7 @@ class Node:
         builder: Builder,
         lookup: Callable[[str], Tensor],
         folder: Path | None,
+        nest: Callable[[GraphProto, Sequence[Tensor], Closure | None], list[Tensor]],
     ) -> None:
         self.op_type = proto.op_type
         self.opset = opset
@@ -36,6 +39,7 @@ class Node:
         self._builder = builder
         self._lookup = lookup
         self._folder = folder
+        self._nest = nest
         self._inputs = list(proto.input)
         self._attributes = {attribute.name: attribute for attribute in proto.attribute}
         require(len(self._attributes) == len(proto.attribute), "an attribute is given twice")
@@ -82,6 +86,13 @@ class Node:
         kind = AttributeProto.SPARSE_TENSOR if sparse else AttributeProto.TENSOR
         return storage.read(self._attribute(name, kind, None), self._folder)
 
+    def graph(self, name: str) -> Callable[[Sequence[Tensor], Closure | None], list[Tensor]]:
+        """Converts a nested graph on arguments, into a closure or else in the node's own place."""
+        return partial(self._nest, self._attribute(name, AttributeProto.GRAPH, None))
+
+    def closure(self) -> Closure:
+        return Closure(self._builder.origins)
+
     def _attribute(self, name: str, kind: AttributeProto.AttributeType, default: object) -> Any:
         attribute = self._attributes.get(name)
         if attribute is None:
@@ -116,10 +127,10 @@ class Node:
 
     def known(self, position: int, what: str) -> Array:
         """An input that must not wait for run time. It may hold symbolic dimensions."""
-        data = self.input(position).data
-        if data is None:
-            raise Unsupported(f"its {what} must be constant, not computed at run time")
-        return data
+        x = self.input(position)
+        if x.data is None:
+            raise NotConstant(f"its {what} must be constant, not computed at run time", x.value)
+        return x.data
 
     def numbers(self, position: int, what: str) -> Array:
         """Like `known`, but without symbols."""

@@ -1,0 +1,159 @@
+"""Converting the nodes of one block, and through them the blocks that they hold or call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from onnx import GraphProto, NodeProto
+
+from edgekiln import ir
+from edgekiln.frontends import limits
+from edgekiln.frontends.closure import Closure
+from edgekiln.frontends.onnx import functions
+from edgekiln.frontends.onnx.converters import CONVERTERS, Converter
+from edgekiln.frontends.onnx.node import Node
+from edgekiln.frontends.onnx.source import Block, Opsets, Source, domain_of, opsets_of, qualified_op
+from edgekiln.frontends.onnx.topology import label
+from edgekiln.frontends.refusal import Unsupported, refuse_if
+from edgekiln.frontends.tensor import Tensor, constant
+
+
+class Unknown(Exception):
+    """Nothing is known of a tensor, through no fault of the node that reads it."""
+
+
+@dataclass
+class Conversion:
+    """What all the scopes of one import share."""
+
+    source: Source
+    nodes_converted: int = 0
+    captures: dict[ir.Value, ir.Value] = field(default_factory=dict)
+    """For an input of a nested graph, the enclosing graph's value that it stands for."""
+
+
+def has_definition(node: NodeProto, source: Source) -> bool:
+    if source.function(node) or (domain_of(node), node.op_type) in CONVERTERS:
+        return True
+    schema = functions.find_schema(node, source.opsets)
+    return schema is not None and functions.has_body(schema)
+
+
+def _undefined(name: str) -> Tensor:
+    raise ir.InvalidGraph(f"it needs the tensor {name!r}, which nothing defines")
+
+
+@dataclass
+class Scope:
+    conversion: Conversion
+    block: Block
+    opsets: Opsets
+    builder: ir.Builder
+    enclosing: Callable[[str], Tensor] = _undefined
+    depth: int = 0
+    _tensors: dict[str, Tensor] = field(default_factory=dict)
+
+    def define(self, name: str, tensor: Tensor) -> None:
+        if self.depth == 0:  # Deeper names are not unique in the model.
+            tensor.value.name = tensor.value.name or name
+        self._tensors[name] = tensor
+
+    def tensor(self, name: str) -> Tensor:
+        if name in self._tensors:
+            pass
+        elif name in self.block.initializers:
+            data = self.block.initializer(name, self.conversion.source.folder)
+            self.define(name, constant(self.builder, data))
+        elif name in self.block.defined:
+            raise Unknown
+        else:
+            self.define(name, self.enclosing(name))
+        return self._tensors[name]
+
+    def convert(self, proto: NodeProto) -> None:
+        self.conversion.nodes_converted += 1
+        limits.check_node_count(self.conversion.nodes_converted)
+        converter = CONVERTERS.get((domain_of(proto), proto.op_type))
+        if converter and not self.conversion.source.function(proto):
+            self._apply(converter, proto)
+        else:
+            self._call(proto)
+
+    def _apply(self, converter: Converter, proto: NodeProto) -> None:
+        opset = self.opsets.get(domain_of(proto), 1)
+        folder = self.conversion.source.folder
+        node = Node(proto, opset, self.builder, self.tensor, folder, self._nested)
+        try:
+            converted = converter(node)
+        except Unknown:
+            # The converter stopped early, but would never have read what the standard lacks.
+            if schema := functions.find_schema(proto, self.opsets):
+                _refuse_attributes(node.unread_attributes - set(schema.attributes))
+            raise
+        _refuse_attributes(node.unread_attributes)
+        ir.require(not node.unread_inputs, f"it has too many inputs for opset {opset}")
+        results = [converted] if isinstance(converted, Tensor) else converted
+        for name in filter(None, proto.output[len(results) :]):
+            refuse_if(name in self.block.used, f"its output {name!r} is not supported")
+        for name, result in zip(proto.output, results, strict=False):
+            if name:
+                self.define(name, result)
+
+    def _call(self, proto: NodeProto) -> None:
+        """Convert the node's definition in its place."""
+        function = self.conversion.source.function(proto)
+        if function is None:
+            schema = functions.find_schema(proto, self.opsets)
+            if schema is None or not functions.has_body(schema):
+                raise Unsupported("this operator is not supported")
+            types = [self.tensor(name).type if name else None for name in proto.input]
+            opset = self.opsets[domain_of(proto)]
+            function = functions.standard_function(schema, proto, opset, types)
+        block = functions.instantiate(function, proto, self.block.used)
+        opsets = {**self.opsets, **opsets_of(function.opset_import)}
+        inner = Scope(self.conversion, block, opsets, self.builder, depth=self.depth + 1)
+        results = inner._run([self.tensor(name) for name in proto.input if name], is_call=True)
+        names = [name for name in proto.output if name and name in self.block.used]
+        for name, result in zip(names, results, strict=True):
+            self.define(name, result)
+
+    def _nested(
+        self, graph: GraphProto, arguments: Sequence[Tensor], closure: Closure | None
+    ) -> list[Tensor]:
+        def enclosing(name: str) -> Tensor:
+            outer = self.tensor(name)
+            if closure is None:
+                return outer
+            inner = closure.capture(outer)
+            self.conversion.captures[inner.value] = outer.value
+            return inner
+
+        block, builder = Block.of(graph, is_nested=True), (closure or self).builder
+        inner = Scope(self.conversion, block, self.opsets, builder, enclosing, self.depth + 1)
+        return inner._run(arguments, is_call=False)
+
+    def _run(self, arguments: Sequence[Tensor], *, is_call: bool) -> list[Tensor]:
+        """Convert an inner block. What goes wrong is reported against the outermost node."""
+        limits.check_nesting(self.depth)
+        inputs, origins = self.block.inputs, self.builder.origins
+        ir.require(len(arguments) == len(inputs), f"its graph must have {len(arguments)} inputs")
+        self._tensors.update(zip(inputs, arguments, strict=True))
+        for proto in self.block.nodes:
+            op = qualified_op(proto)
+            where = f"{op} in its definition" if is_call else f"its node {label(proto)!r} ({op})"
+            self.builder.origins = origins if is_call else (label(proto),)
+            try:
+                self.convert(proto)
+            except (Unsupported, ir.InvalidGraph) as fault:
+                fault.args = (f"{where}: {fault}",)
+                raise
+            finally:
+                self.builder.origins = origins
+        return [self.tensor(name) for name in self.block.outputs]
+
+
+def _refuse_attributes(names: set[str]) -> None:
+    if names:
+        listed = ", ".join(sorted(map(repr, names)))
+        raise Unsupported(f"unsupported attribute{'s' * (len(names) > 1)} {listed}")
