@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from edgekiln import host, targets
 from edgekiln.api import cache, shapes
 from edgekiln.api.shapes import Shapes
 from edgekiln.api.source import Source
-from edgekiln.errors import InputError, ModelError, UnsupportedError
+from edgekiln.dtypes import Array
+from edgekiln.errors import InputError, UnsupportedError, ValuesNeeded
 from edgekiln.package import Package
+from edgekiln.runtime.signature import describe_shape
 from edgekiln.symbolic import upper
 from edgekiln.targets import Target
 
@@ -20,7 +24,6 @@ if TYPE_CHECKING:
     from edgekiln.ir import Graph
 
 _MOST_THREADS = 1024
-_MOST_TENSOR_BYTES = 16 << 30
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Job:
     """As the user gave them. They need not cover every input."""
     target: Target
     threads: int
+    values: Mapping[str, bytes] = field(default_factory=dict)
+    """Of the small inputs that decide shapes. The code is right for these alone."""
 
     @staticmethod
     def of(
@@ -51,18 +56,35 @@ class Job:
     def with_shapes(self, more: Shapes) -> Job:
         return replace(self, shapes={**self.shapes, **more})
 
+    def with_values(self, arrays: Mapping[str, Array]) -> Job:
+        """For the inputs that `ValuesNeeded` names, once all shapes are settled."""
+        settled = shapes.settle(self.source.model.inputs, self.shapes)
+        for name, array in arrays.items():
+            if array.shape != settled[name]:
+                expected = describe_shape(settled[name])
+                raise InputError(f"input {name!r} must have shape {expected}, not {array.shape}")
+        more = {name: array.tobytes() for name, array in arrays.items()}
+        return replace(self, values={**self.values, **more})
+
     def graph(self) -> Graph:
+        from edgekiln.frontends import limits  # A cached model never loads the IR.
+
         model = self.source.model
         settled = shapes.settle(model.inputs, self.shapes)
         apart, tied = (shapes.as_dims(model.inputs, settled, tied=tied) for tied in (False, True))
+        values = {
+            x.name: np.frombuffer(data, x.dtype.numpy).reshape(list(map(upper, apart[x.name])))
+            for x in model.inputs
+            if (data := self.values.get(x.name)) is not None
+        }
         try:
-            graph = model.to_graph(apart)
-        except UnsupportedError:
-            if tied == apart:
+            graph = model.to_graph(apart, values)
+        except UnsupportedError as refusal:
+            if tied == apart or isinstance(refusal, ValuesNeeded):
                 raise
             # Exporters often give the inputs' batch or length a different name in each.
-            graph = model.to_graph(tied)
-        _check_sizes(graph)
+            graph = model.to_graph(tied, values)
+        limits.check_graph(graph)
         return graph
 
     def cached(self) -> Package | None:
@@ -82,17 +104,8 @@ class Job:
 
     def _key(self) -> str:
         target = {**vars(self.target), "requires": sorted(self.target.requires)}
-        return cache.key(self.source.digest, sorted(self.shapes.items()), target, self.threads)
-
-
-def _check_sizes(graph: Graph) -> None:
-    for value in (*graph.inputs, *(result for node in graph.nodes for result in node.results)):
-        if upper(value.type.size) * value.dtype.size > _MOST_TENSOR_BYTES:
-            name = value.name or (value.producer and value.producer.origins[0])
-            problem = f"tensor {name!r}, {value.type}, can exceed the limit of 16 GiB"
-            if value.type.is_static:
-                raise ModelError(problem)
-            raise InputError(f"{problem}; memory is planned for the top of each range")
+        inputs = sorted(self.shapes.items()), sorted(self.values.items())
+        return cache.key(self.source.digest, inputs, target, self.threads)
 
 
 def _thread_count(threads: Any) -> int:

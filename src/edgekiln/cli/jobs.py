@@ -12,7 +12,7 @@ from edgekiln.cli import progress
 from edgekiln.cli.options import parse_shapes
 from edgekiln.cli.reading import read_inputs
 from edgekiln.dtypes import Array
-from edgekiln.errors import InputError, TargetError
+from edgekiln.errors import InputError, TargetError, ValuesNeeded
 from edgekiln.package import Package
 from edgekiln.runtime.hosting import hosting
 from edgekiln.runtime.signature import checked_array, describe_shape
@@ -52,7 +52,11 @@ def ready_with_arrays(job: Job, arrays: Mapping[str, Array]) -> Ready:
             raise InputError(
                 f"input {name!r} must have shape {describe_shape(allowed)}, not {shape}"
             )
-    return Ready(job, runtime.load(compiled(job)), inputs)
+    while True:
+        try:
+            return Ready(job, runtime.load(compiled(job)), inputs)
+        except ValuesNeeded as need:
+            job = job.with_values({name: inputs[name] for name in need.inputs})
 
 
 def ready_with_samples(job: Job) -> Ready:
