@@ -199,6 +199,11 @@ def upper(dim: Dim) -> int:
     return bounds(dim)[1]
 
 
+def typical(dim: Dim) -> int:
+    """A value to tune for. Most uses of a generous range are well short of its top."""
+    return upper(substitute(dim, {s: s.lo + (s.hi - s.lo + 3) // 4 for s in symbols_of([dim])}))
+
+
 def symbols_of(dims: Iterable[Dim]) -> set[Symbol]:
     return {s for dim in dims if isinstance(dim, Expr) for s in dim.symbols}
 

@@ -63,6 +63,9 @@ graph(%x: f32[1, 2, h, 4], %"any name/0": i8[2] quant(scales=(0.5,), zero_points
   %last, %all = loop(%either, body=graph(%x: f32[1]) {
     return %x, %x as "row"
   }, trips=h, states=1) : f32[1], f32[h, 1]
+  rows(body=graph() {
+    return
+  }, rows=2)
   call(body=graph() {
     return
   })

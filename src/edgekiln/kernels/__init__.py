@@ -12,8 +12,20 @@ from edgekiln.kernels.reducing import ReduceKernel, SoftmaxKernel
 from edgekiln.kernels.sampling import SampleKernel
 from edgekiln.kernels.site import Argument, Site
 from edgekiln.kernels.sliding import DepthwiseKernel, PoolKernel
-from edgekiln.kernels.strips import StripsKernel
-from edgekiln.ops import Call, Conv, Fused, Gather, MatMul, Pool, Reduce, Resample, Softmax, Strips
+from edgekiln.kernels.strips import RowsKernel, StripsKernel
+from edgekiln.ops import (
+    Call,
+    Conv,
+    Fused,
+    Gather,
+    MatMul,
+    Pool,
+    Reduce,
+    Resample,
+    Rows,
+    Softmax,
+    Strips,
+)
 
 __all__ = ["Argument", "Box", "Kernel", "Site", "make_kernel"]
 
@@ -21,6 +33,8 @@ __all__ = ["Argument", "Box", "Kernel", "Site", "make_kernel"]
 def make_kernel(site: Site, op: Call, operands: Sequence[Memory], result: Memory) -> Kernel:
     if isinstance(op, Strips):
         return StripsKernel(site, op, operands, result, make_kernel)
+    if isinstance(op, Rows):
+        return RowsKernel(site, op, operands, result, make_kernel)
     assert isinstance(op, Fused)
     return _generator(op)(site, op, operands, result)
 

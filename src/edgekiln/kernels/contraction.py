@@ -24,7 +24,7 @@ from edgekiln.loops import Span, Value, Variable
 from edgekiln.loops.matrix import multiply_accumulate
 from edgekiln.ops import with_axis
 from edgekiln.schedule.tiles import Product, tile_product
-from edgekiln.symbolic import Dim, ceil_div, upper
+from edgekiln.symbolic import Dim, ceil_div, typical, upper
 
 _UNROLLED_STEPS = 4
 _LINE_BYTES = 64
@@ -81,7 +81,7 @@ class ContractionKernel(FusedKernel):
             self.weights = LiveWeights(self.memory(right), self.weight_index, i.n, tiling.depth)
         else:
             self.weights = PackedWeights(self.site, self.arranged(right.constant), i, tiling)
-        vectors = upper(self.anchor.result.type.size) / i.n
+        vectors = typical(self.anchor.result.type.size) / i.n
         self.cycles = tiling.cycles + int(vectors * self.pointwise_cycles)
         self._taps = product.taps
 

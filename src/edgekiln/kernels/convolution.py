@@ -12,7 +12,7 @@ from edgekiln.loops import Span
 from edgekiln.ops import Conv, unflatten
 from edgekiln.schedule.layouts import CHANNEL_LAST
 from edgekiln.schedule.tiles import Product
-from edgekiln.symbolic import Dim, upper
+from edgekiln.symbolic import Dim, typical, upper
 
 
 class ConvKernel(ContractionKernel):
@@ -29,10 +29,10 @@ class ConvKernel(ContractionKernel):
         outputs, depth = weights.type.static_shape[:2]
         self.channels, self.depth = outputs // op.groups, depth
         self.is_pointwise = op == Conv(size=(1, 1), groups=op.groups)
-        images, _, height, width = map(upper, self.shape)
-        row_bytes = upper(x.shape[1]) * upper(x.shape[3]) * self.rows.stride * x.dtype.size
+        images, _, height, width = (max(1, typical(dim)) for dim in self.shape)
+        row_bytes = upper(x.shape[1]) * typical(x.shape[3]) * self.rows.stride * x.dtype.size
         # A single row is shared out by its columns, as if each were a row of one pixel.
-        is_a_line = height == 1
+        is_a_line = self.shape[2] == 1
         self.schedule(
             Product(
                 images=images,
@@ -47,7 +47,11 @@ class ConvKernel(ContractionKernel):
             )
         )
         rows = self.tiling.task_rows
-        self.task = (1, self.tiling.task_channels, *((1, rows) if is_a_line else (rows, width)))
+        self.task = (
+            1,
+            self.tiling.task_channels,
+            *((1, rows) if is_a_line else (rows, upper(self.shape[3]))),
+        )
         self.description = f"conv {self.rows.size}×{self.columns.size}, {self.tiling}"
 
     def arranged(self, weights: Array) -> Array:

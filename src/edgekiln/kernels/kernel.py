@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
+from math import prod
 from typing import TypeAlias
 
 from edgekiln import ir
@@ -14,7 +15,7 @@ from edgekiln.loops import Builder, Span, Value
 from edgekiln.ops import Checked, Fused, Pointwise, broadcast_index, with_axis
 from edgekiln.schedule import View
 from edgekiln.schedule.tiles import split_evenly
-from edgekiln.symbolic import product, upper
+from edgekiln.symbolic import typical, upper
 
 Box: TypeAlias = tuple[Span, ...]
 """A range along each axis of a result."""
@@ -122,10 +123,10 @@ class FusedKernel(Kernel):
         self, axes: Sequence[int], lanes: int, cycles_per_vector: float, granule: int = 0
     ) -> None:
         """Estimate the cost, and make tasks by cutting `axes`: the last at granules, or vectors."""
-        vectors = upper(product(self.shape)) / lanes
-        self.cycles = int(vectors * (cycles_per_vector + self.pointwise_cycles))
-        largest = [upper(dim) for dim in self.shape]
-        self.task = split_evenly(largest, axes, granule or lanes, self.cycles, self.site.threads)
+        usual = [typical(dim) for dim in self.shape]
+        self.cycles = int(prod(usual) / lanes * (cycles_per_vector + self.pointwise_cycles))
+        cuts = split_evenly(usual, axes, granule or lanes, self.cycles, self.site.threads)
+        self.task = tuple(cuts.get(axis, upper(dim)) for axis, dim in enumerate(self.shape))
 
 
 def sweep(b: Builder, box: Box, axes: Sequence[int], index: Index | None = None) -> Iterator[Index]:

@@ -11,7 +11,7 @@ from edgekiln.kernels.kernel import Box, sweep
 from edgekiln.loops import Span
 from edgekiln.ops import broadcast_index, flatten, unflatten
 from edgekiln.schedule.tiles import Product
-from edgekiln.symbolic import Dim, upper
+from edgekiln.symbolic import Dim, typical, upper
 
 
 class MatMulKernel(ContractionKernel):
@@ -21,7 +21,7 @@ class MatMulKernel(ContractionKernel):
         self.left = self.memory(left)
         self.depth = left.shape[-1]
         self.right_batch = right.shape[:-2]
-        *batch, rows, channels = map(upper, self.shape)
+        *batch, rows, channels = (max(1, typical(dim)) for dim in self.shape)
         self.schedule(
             Product(
                 images=prod(batch),

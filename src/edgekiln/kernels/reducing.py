@@ -137,11 +137,18 @@ class SoftmaxKernel(_AxisKernel):
 
     def _row(self, box: Box, index: Index) -> None:
         peak = self.reducer("max").along(self.source, [self.axis], index, self.lanes)
-        power = partial(self._power, peak)
-        scale = 1 / self.reducer("sum").along(power, [self.axis], index, self.lanes)
+        dtype = peak.dtype
+        powers = self.site.scratch(upper(self.shape[self.axis]) * dtype.size)
+
+        def kept_power(at: Index, lanes: int) -> Value:
+            power = self._power(peak, at, lanes)
+            self.b.store(powers, at[self.axis] - lane(lanes), power)
+            return power
+
+        scale = 1 / self.reducer("sum").along(kept_power, [self.axis], index, self.lanes)
         for i, lanes in self.b.tiles(box[self.axis], self.lanes):
-            at = with_axis(index, self.axis, i + lane(lanes))
-            self.finish(at, power(at, lanes) * scale.splat(lanes))
+            power = self.b.load(powers, i, dtype, lanes)
+            self.finish(with_axis(index, self.axis, i + lane(lanes)), power * scale.splat(lanes))
 
     def _rows(self, box: Box, index: Index, lanes: int) -> None:
         (peak,) = self.reducer("max").across(self.source, [self.axis], [(index, lanes)])

@@ -25,7 +25,7 @@ from edgekiln.ops.movement import (
     unflatten,
     with_axis,
 )
-from edgekiln.ops.nested import Call, Fused, Strips
+from edgekiln.ops.nested import Call, Fused, Rows, Strips
 from edgekiln.ops.reduction import REDUCERS, Reduce, Softmax, identity
 from edgekiln.ops.sampling import Gather, Resample
 from edgekiln.ops.sequential import Accumulate, Scatter, Sequential, Sort, Suppress
@@ -56,6 +56,7 @@ __all__ = [
     "Repeat",
     "Resample",
     "Reshape",
+    "Rows",
     "Scatter",
     "Select",
     "Sequential",

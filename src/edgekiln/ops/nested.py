@@ -47,3 +47,10 @@ class Strips(Call):
     """
 
     rows: int
+
+
+@dataclass(frozen=True)
+class Rows(Call):
+    """`Fused` nodes on stacks of matrices with the same rows, run `rows` of those at a time."""
+
+    rows: int

@@ -24,4 +24,5 @@ def pipeline(target: Target) -> tuple[Pass, ...]:
         Pass("choose_layouts", schedule.choose_layouts),
         Pass("fuse", schedule.fuse),
         Pass("run_in_strips", partial(schedule.run_in_strips, target=target)),
+        Pass("run_by_rows", partial(schedule.run_by_rows, target=target)),
     )

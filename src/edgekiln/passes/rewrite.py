@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from edgekiln.ir import Builder, Graph, Node, Op, Value, fold
-from edgekiln.ops import Conv, Map, MatMul
+from edgekiln.ops import Conv, Map, MatMul, Pointwise, Reindex
 
 Replacement: TypeAlias = Value | tuple[Value, ...] | None
 
@@ -39,6 +39,7 @@ class Rewriter(Builder):
         super().__init__()
         self._rules = rules
         self._uses: Counter[Value] = Counter()
+        self._stored: set[Value] = set()
         self._may_round = True
 
     def run(self, graph: Graph) -> Graph:
@@ -52,6 +53,10 @@ class Rewriter(Builder):
                 values[old] = new
                 new.name = new.name or old.name
                 self._uses[new] += len(users[old])
+                if any(
+                    user and not isinstance(user.op, Pointwise | Reindex) for user in users[old]
+                ):
+                    self._stored.add(new)
         return self.finish({name: values[value] for name, value in graph.outputs.items()})
 
     def apply_many(self, op: Op, *inputs: Value) -> tuple[Value, ...]:
@@ -66,6 +71,10 @@ class Rewriter(Builder):
     def used_once(self, value: Value) -> bool:
         """Whether replacing a user of `value` frees it. This guides profit, never correctness."""
         return self._uses[value] <= 1
+
+    def is_stored(self, value: Value) -> bool:
+        """Whether some kernel reads `value` from memory, however its other users fuse."""
+        return value in self._stored
 
     def _rewritten(self, node: Node) -> tuple[Value, ...]:
         mark = len(self.nodes)

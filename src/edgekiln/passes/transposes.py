@@ -39,7 +39,7 @@ def compute_before_reordering(b: Rewriter, node: Node) -> Replacement:
     """
     shape = node.result.shape
     moved = next((x for x in node.inputs if x.shape == shape and _reorders_a_result(x)), None)
-    if moved is None or not isinstance(moved.op, Reindex):
+    if moved is None or b.is_stored(moved) or not isinstance(moved.op, Reindex):
         return None
     undo = moved.op.inverse(moved.operands[0].shape)
     if undo is None or not all(_follows_cheaply(operand, moved) for operand in node.inputs):

@@ -3,6 +3,7 @@
 from edgekiln.schedule.fusion import fuse
 from edgekiln.schedule.layouts import choose_layouts
 from edgekiln.schedule.memory import MemoryPlan, aligned, plan_memory
+from edgekiln.schedule.rows import run_by_rows
 from edgekiln.schedule.steps import Compute, Count, Jump, Step, Test
 from edgekiln.schedule.storage import assign_storage
 from edgekiln.schedule.strips import run_in_strips
@@ -22,5 +23,6 @@ __all__ = [
     "choose_layouts",
     "fuse",
     "plan_memory",
+    "run_by_rows",
     "run_in_strips",
 ]

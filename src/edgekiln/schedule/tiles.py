@@ -155,19 +155,19 @@ def _chunk_sizes(extent: int, granule: int, limit: int) -> list[int]:
 
 def split_evenly(
     shape: Sequence[int], axes: Sequence[int], granule: int, cycles: int, threads: int
-) -> tuple[int, ...]:
-    """A task's size along each axis, cutting `axes` in order. The last is cut at `granule`s."""
+) -> dict[int, int]:
+    """A task's size along those of `axes` that it cuts, in order. The last is cut at `granule`s."""
     wanted = 1 if threads == 1 else min(threads * _TASKS_PER_THREAD, cycles // LEAST_TASK_CYCLES)
-    task = list(shape)
+    cuts = {}
     for axis in axes:
         if wanted <= 1 or prod(shape) == 0:
             break
         step = granule if axis == axes[-1] else 1
-        task[axis] = max(1, _ceil(shape[axis], step) // wanted) * step
-        wanted //= _ceil(shape[axis], task[axis])
-        if task[axis] > 1:
+        cuts[axis] = max(1, _ceil(shape[axis], step) // wanted) * step
+        wanted //= _ceil(shape[axis], cuts[axis])
+        if cuts[axis] > 1:
             break
-    return tuple(task)
+    return cuts
 
 
 def _pieces(total: int, size: int) -> list[tuple[int, int]]:
