@@ -103,6 +103,7 @@ _FUNCTIONS: dict[str, Callable[..., Dim]] = {
     "sub": operator.sub,
     "mul": operator.mul,
     "div": _truncated_quotient,
+    "rem": lambda left, right: left - _truncated_quotient(left, right) * right,
     "max": maximum,
     "min": minimum,
     "equal": is_equal,

@@ -6,7 +6,7 @@ Coordinates are worked out as exact fractions, so that a tie falls the way its r
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from math import lcm
+from math import ceil, lcm
 from typing import TypeAlias
 
 import numpy as np
@@ -15,6 +15,7 @@ from edgekiln import ops
 from edgekiln.dtypes import Array
 from edgekiln.frontends.refusal import fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor, apply
+from edgekiln.ir import Shape
 from edgekiln.symbolic import Dim
 
 Rounding: TypeAlias = Callable[[Array], Array]
@@ -34,6 +35,8 @@ class Grid:
     size: Dim
     start: Fraction
     step: Fraction
+    blur: Fraction = Fraction(1)
+    """How many times wider than usual the filter is, so that shrinking does not alias."""
 
     def coordinates(self, count: int) -> Array:
         """The first `count` coordinates, each rounded once only."""
@@ -96,6 +99,16 @@ def interpolate(
     return apply(ops.Resample(axes), x, *tables) if axes else x
 
 
+def fill_outside(y: Tensor, grids: Mapping[int, Grid], shape: Shape, value: float) -> Tensor:
+    """`y`, with `value` for the samples that lie beyond the edges of an input of this shape."""
+    for axis, grid in grids.items():
+        coordinates = grid.coordinates(fixed(grid.size, "the new size")).astype(np.float32)
+        inside = (coordinates >= 0) & (coordinates <= fixed(shape[axis], "a cropped axis") - 1)
+        if not inside.all():
+            y = y.constant(inside).along(axis, y.rank).select(y, value)
+    return y
+
+
 def _nearest_positions(grid: Grid, extent: Dim, rounding: Rounding) -> Array:
     last = fixed(extent, "an axis that is not simply repeated") - 1
     return grid.nearest(fixed(grid.size, "the new size"), rounding).clip(0, last)
@@ -117,10 +130,14 @@ def _repetition(grid: Grid, extent: Dim, rounding: Rounding) -> int | None:
 def _taps(grid: Grid, extent: Dim, filter: Filter, exclude_outside: bool) -> tuple[Array, Array]:
     last = fixed(extent, "an interpolated axis") - 1
     coordinates = grid.coordinates(fixed(grid.size, "the new size"))[:, None]
-    positions = np.floor(coordinates) + np.arange(1 - filter.radius, 1 + filter.radius)
-    weights = filter.weight(np.abs(positions - coordinates))
+    radius = ceil(filter.radius * grid.blur)
+    positions = np.floor(coordinates) + np.arange(1 - radius, 1 + radius)
+    distances = np.abs(positions - coordinates) / float(grid.blur)
+    weights = np.where(distances < filter.radius, filter.weight(distances), 0)
     inside = positions.clip(0, last)
     if exclude_outside:
         weights = np.where(positions == inside, weights, 0)
-        weights /= weights.sum(1, keepdims=True)
+    if exclude_outside or grid.blur != 1:
+        totals = weights.sum(1, keepdims=True)
+        weights /= np.where(totals == 0, 1, totals)
     return inside, weights

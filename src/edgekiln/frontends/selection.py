@@ -5,10 +5,13 @@ Where the number chosen depends on the data, the result is built at its largest 
 
 from edgekiln import ops
 from edgekiln.dtypes import DType
-from edgekiln.frontends.addressing import gather_elements
+from edgekiln.frontends.addressing import gather_elements, scatter_rows
+from edgekiln.frontends.refusal import fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor, apply, concat
-from edgekiln.ir import Shape
-from edgekiln.symbolic import Dim, product
+from edgekiln.ir import Shape, require
+from edgekiln.symbolic import Dim, product, upper
+
+_WIDEST_KEY = 64
 
 
 def sort_order(x: Tensor, axis: int, count: Dim, *, descending: bool = False) -> Tensor:
@@ -91,3 +94,46 @@ def suppress(
         most.cast(DType.i64).reshape(1),
     )
     return order, kept.reshape(*scores.shape)
+
+
+def distinct(x: Tensor, axis: int, *, in_order: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """Group the equal slices along `axis`, `in_order` of their values or else as they first appear.
+
+    The i32 results are each group's first position, each position's group, and each group's size.
+    """
+    extent = x.shape[axis]
+    width = fixed(product(ops.with_axis(x.shape, axis, 1)), "the size of a compared slice")
+    refuse_if(width > _WIDEST_KEY, f"slices of over {_WIDEST_KEY} elements cannot be sorted")
+    rows = x.move_axis(axis, 0).reshape(extent, width)
+    rows = rows.cast(DType.u8) if x.dtype == DType.bool else rows
+    order = steps = rows.positions(0).reshape(extent)
+    for column in reversed(range(width)):  # Stable sorts, the least significant first.
+        keys = rows.slice(1, column, 1).reshape(extent).gather(0, order)
+        order = order.gather(0, sort_order(keys, 0, extent))
+    ranked = rows.gather(0, order)
+    differs = ~ranked.map("equal", ranked.gather(0, (steps - 1).map("max", 0)))
+    starts = (differs.cast(DType.i32).reduce("sum", [1]).reshape(extent) > 0) | (steps < 1)
+
+    zeros = steps.full((extent,), 0)
+    runs = apply(ops.Accumulate("sum", 0), starts.cast(DType.i32)) - 1
+    groups = scatter_rows(zeros, 1, order, runs, "replace")
+    packed, count = packed_positions(starts)
+    first = order.gather(0, packed)
+    if not in_order:
+        by_age = sort_order((steps < count).select(first, steps.size(extent)), 0, extent)
+        first = first.gather(0, by_age)
+        groups = scatter_rows(zeros, 1, by_age, steps, "replace").gather(0, groups)
+    sizes = scatter_rows(zeros, 1, groups, steps.full((extent,), 1), "sum")
+    found = steps.trimmed(0, count)
+    return first.gather(0, found), groups, sizes.gather(0, found)
+
+
+def extreme_position(x: Tensor, kind: str, axis: int, *, last: bool = False) -> Tensor:
+    """The first or `last` i32 position of the "max" or "min" of an axis. NaN beats any number."""
+    extent = upper(x.shape[axis])
+    require(extent > 0, "the searched axis is empty")
+    found = x.map("equal", x.reduce(kind, [axis]))
+    if x.dtype.is_float:
+        found |= ~x.map("equal", x)
+    candidates = found.select(x.positions(axis), 0 if last else extent)
+    return candidates.reduce("max" if last else "min", [axis])

@@ -136,6 +136,10 @@ class Tensor:
     def cast(self, dtype: DType) -> Tensor:
         return self if dtype == self.dtype else apply(ops.Cast(dtype), self)
 
+    def widened(self) -> Tensor:
+        """In at least single precision, for formulas whose steps half precision would spoil."""
+        return self.cast(DType.f32) if self.dtype == DType.f16 else self
+
     def checked(self, is_fine: Tensor, problem: str) -> Tensor:
         """The same elements. Wherever `is_fine` is false, the run fails and names the node."""
         node = self.builder.origins[0] if self.builder.origins else ""

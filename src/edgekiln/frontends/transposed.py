@@ -8,13 +8,14 @@ is computed apart, and then the phases are interleaved.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 from math import gcd
 from typing import NamedTuple
 
 from edgekiln.frontends.refusal import fixed
 from edgekiln.frontends.tensor import Tensor, concat
-from edgekiln.frontends.windows import convolve
+from edgekiln.frontends.windows import POINT, as_map, by_layers, convolve, spread
 from edgekiln.ir import require
 from edgekiln.ops import Window
 from edgekiln.symbolic import Dim, ceil_div, upper
@@ -78,10 +79,25 @@ def uncropped_length(window: Window, extent: Dim) -> Dim:
 def convolve_transposed(
     x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int
 ) -> Tensor:
-    """`x` is NCHW, and `weights` are `[inputs, outputs / groups, height, width]`.
+    """`x` has its channels first, and `weights` are `[inputs, outputs / groups, *size]`.
 
     Each window's `before` and `after` are cropped from the result. Negative ones extend it.
     """
+    first, *rest = windows
+    if not rest:
+        return _over_map(as_map(x), as_map(weights), [POINT, first], groups).squeeze([2])
+    if len(rest) == 1:
+        return _over_map(x, weights, windows, groups)
+
+    def term(tap: int) -> Tensor:
+        kernel = weights.slice(2, tap, 1).squeeze([2])
+        layers = by_layers(x, lambda y: convolve_transposed(y, kernel, rest, groups))
+        return spread(layers, 2, first, tap, _Axis(first, x.shape[2]).length)
+
+    return reduce(Tensor.__add__, map(term, range(first.size)))
+
+
+def _over_map(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int) -> Tensor:
     rows, columns = axes = [_Axis(*pair) for pair in zip(windows, x.shape[2:], strict=True)]
     require(all(upper(axis.length) >= 1 for axis in axes), "the padding leaves no result")
     weights = _outputs_first(weights, groups)

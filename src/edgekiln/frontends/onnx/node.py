@@ -75,6 +75,15 @@ class Node:
         require(value in (0, 1), f"attribute {name!r} must be 0 or 1, not {value}")
         return bool(value)
 
+    def text(self, name: str) -> str:
+        text: bytes = self._attribute(name, AttributeProto.STRING, None)
+        return text.decode(errors="replace")
+
+    def dtype(self, name: str) -> DType | None:
+        """An element type, unless the attribute is absent or leaves it undefined."""
+        code = self.integer(name, 0)
+        return storage.element_type(code) if code else None
+
     def choice(self, name: str, options: Collection[str]) -> str:
         """One of `options`, the first by default."""
         text: bytes = self._attribute(name, AttributeProto.STRING, b"")
@@ -144,6 +153,12 @@ class Node:
         is_list = dtype in (DType.i32, DType.i64) and data.ndim <= 1
         require(is_list, f"its {what} must be a list of integers, not {dtype}{list(data.shape)}")
         return list(data.reshape(-1).tolist())
+
+    def dim(self, position: int, what: str) -> Dim:
+        """One known integer."""
+        dims = self.dims(position, what)
+        require(len(dims) == 1, f"its {what} must be one integer, not {dims}")
+        return dims[0]
 
     def moved_dims(self, name: str, position: int, *, since: int) -> list[Dim] | None:
         """An optional list that was an attribute until opset `since` made it an input."""

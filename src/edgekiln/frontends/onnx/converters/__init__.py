@@ -7,6 +7,7 @@ the first input that is unknown, and by then it has had the chance to refuse wha
 from edgekiln.frontends.onnx.converters import (
     activations,
     arithmetic,
+    attention,
     constants,
     gathering,
     indexing,
@@ -14,8 +15,10 @@ from edgekiln.frontends.onnx.converters import (
     products,
     reductions,
     resize,
+    selecting,
     shapes,
     sliding,
+    warping,
 )
 from edgekiln.frontends.onnx.converters.registry import CONVERTERS, Converter, supported_ops
 
@@ -24,6 +27,7 @@ __all__ = [
     "Converter",
     "activations",
     "arithmetic",
+    "attention",
     "constants",
     "gathering",
     "indexing",
@@ -31,7 +35,9 @@ __all__ = [
     "products",
     "reductions",
     "resize",
+    "selecting",
     "shapes",
     "sliding",
     "supported_ops",
+    "warping",
 ]

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 
 from edgekiln import ops
-from edgekiln.dtypes import DType
 from edgekiln.frontends.dimensions import is_equal, is_less
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node, needed, resolve_axes, resolve_axis
-from edgekiln.frontends.refusal import fixed
-from edgekiln.frontends.tensor import Tensor, apply_many
+from edgekiln.frontends.tensor import Tensor, apply_many, concat
 from edgekiln.ir import require
 from edgekiln.symbolic import Dim, ceil_div, maximum, minimum
 
@@ -73,7 +71,7 @@ def pad(node: Node) -> Tensor:
         before[axis], after[axis] = first, last
     added = [max(width, 0) for width in before], [max(width, 0) for width in after]
     if mode == "constant":  # A crop may eat into the padding at the other end.
-        return _crop(x.pad(*added, value), before, after)
+        return _crop(_surround(x, added[0], added[1], value), before, after)
     x = _crop(x, before, after)
     for axis, widths in enumerate(zip(*added, strict=True)):
         if any(widths):
@@ -88,23 +86,37 @@ def _crop(x: Tensor, before: Sequence[int], after: Sequence[int]) -> Tensor:
     return x
 
 
-def _pad_value(node: Node, mode: str) -> float:
+def _pad_value(node: Node, mode: str) -> Tensor | float:
     if mode != "constant":
         node.ignore("value")
         node.ignore_input(2)
     elif node.opset < 11:
         return node.real("value", 0.0)
-    elif node.has_input(2):
-        value = node.numbers(2, "fill value")
-        fits = value.size == 1 and DType.of(value) == node.input().dtype
+    elif value := node.optional(2):
+        fits = value.type.size == 1 and value.dtype == node.input().dtype
         require(fits, "its fill value must be a scalar of the data's type")
-        number: float = value.item()
-        return number
+        return value.reshape() if value.data is None or value.is_symbolic else value.data.item()
     return 0.0
+
+
+def _surround(x: Tensor, before: list[int], after: list[int], value: Tensor | float) -> Tensor:
+    if not isinstance(value, Tensor):
+        return x.pad(before, after, value)
+    is_data = x.constant(np.array(True)).broadcast(x.shape).pad(before, after)
+    return is_data.select(x.pad(before, after), value)
 
 
 def _extend(x: Tensor, axis: int, widths: tuple[int, int], mode: Any) -> Tensor:
     """Pad with the tensor's own elements. NumPy's modes have ONNX's names and meanings."""
-    require(not is_equal(x.shape[axis], 0), f"cannot {mode}-pad an empty axis")
-    positions = np.arange(fixed(x.shape[axis], f"an axis padded in {mode} mode"))
-    return x.take(axis, np.pad(positions, widths, mode))
+    extent, (before, after) = x.shape[axis], widths
+    require(not is_equal(extent, 0), f"cannot {mode}-pad an empty axis")
+    if isinstance(extent, int):
+        return x.take(axis, np.pad(np.arange(extent), widths, mode))
+    if mode == "reflect":
+        head, tail = x.slice(axis, before, before, -1), x.slice(axis, extent - 2, after, -1)
+    elif mode == "wrap":
+        head, tail = x.slice(axis, extent - before, before), x.slice(axis, 0, after)
+    else:
+        head = x.slice(axis, 0, 1).broadcast(ops.with_axis(x.shape, axis, before))
+        tail = x.slice(axis, extent - 1, 1).broadcast(ops.with_axis(x.shape, axis, after))
+    return concat([piece for piece in (head, x, tail) if piece.shape[axis] != 0], axis)

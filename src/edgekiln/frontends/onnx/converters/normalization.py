@@ -1,10 +1,9 @@
 """Normalisation layers."""
 
-from collections.abc import Sequence
 from functools import reduce
 
-from onnx import TensorProto
-
+from edgekiln.dtypes import DType
+from edgekiln.frontends.normalizing import inverse_magnitude, standardize
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node, resolve_axis
 from edgekiln.frontends.refusal import refuse_if
@@ -30,18 +29,15 @@ def _per_channel_affine(node: Node, x: Tensor) -> Tensor:
     return x * _parameter(node, 1, x, x.shape[1:2]) + _parameter(node, 2, x, x.shape[1:2])
 
 
-def _require_single_precision(node: Node) -> None:
-    is_single = node.integer("stash_type", TensorProto.FLOAT) == TensorProto.FLOAT
-    refuse_if(not is_single, "only a stash_type of float32 is supported")
+def _stash_type(node: Node) -> DType:
+    """The least precision of the statistics. They are never computed in less than the input's."""
+    stash = node.dtype("stash_type") or DType.f32
+    require(stash.is_float, f"its stash_type is {stash.value}")
+    return stash
 
 
-def _standardize(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
-    """`x` with mean 0 and variance 1, then the mean and the inverse deviation that it had."""
-    require(x.dtype.is_float, f"it takes floats, not {x.dtype.value}")
-    mean = x.mean(axes)
-    centred = x - mean  # The one-pass formula would cancel when the mean is large.
-    inverse = 1 / ((centred * centred).mean(axes) + epsilon).map("sqrt")
-    return centred * inverse, mean, inverse
+def _at_least(x: Tensor, dtype: DType) -> Tensor:
+    return x.cast(dtype) if x.dtype.is_float and x.dtype.size < dtype.size else x
 
 
 @converts("BatchNormalization")
@@ -60,18 +56,19 @@ def batch_normalization(node: Node) -> Tensor:
 @converts("InstanceNormalization")
 def instance_normalization(node: Node) -> Tensor:
     epsilon, x = node.real("epsilon", 1e-5), _channels_first(node)
-    y, _, _ = _standardize(x, range(2, x.rank), epsilon)
+    y, _, _ = standardize(x, range(2, x.rank), epsilon)
     return _per_channel_affine(node, y)
 
 
 @converts("GroupNormalization")
 def group_normalization(node: Node) -> Tensor:
-    _require_single_precision(node)
+    stash = _stash_type(node)
     epsilon, groups = node.real("epsilon", 1e-5), node.integer("num_groups")
     require(groups >= 1, f"num_groups is {groups}")
     x = _channels_first(node)
     grouped = x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
-    y, _, _ = _standardize(grouped, range(2, grouped.rank), epsilon)
+    y, _, _ = standardize(_at_least(grouped, stash), range(2, grouped.rank), epsilon)
+    y = y.cast(x.dtype)
     if node.opset < 21:  # There was one scale and one bias for each group.
         return _per_channel_affine(node, y).reshape(*x.shape)
     return _per_channel_affine(node, y.reshape(*x.shape))
@@ -79,15 +76,29 @@ def group_normalization(node: Node) -> Tensor:
 
 @converts("LayerNormalization")
 def layer_normalization(node: Node) -> list[Tensor]:
-    _require_single_precision(node)
+    stash = _stash_type(node)
     axis, epsilon = node.integer("axis", -1), node.real("epsilon", 1e-5)
     x, gain = node.inputs(2)
-    y, mean, inverse = _standardize(x, range(resolve_axis(axis, x.rank), x.rank), epsilon)
-    y *= gain
+    axes = range(resolve_axis(axis, x.rank), x.rank)
+    y, mean, inverse = standardize(_at_least(x, stash), axes, epsilon)
+    y = y.cast(x.dtype) * gain
     if bias := node.optional(2):
         y += bias
     require(y.shape == x.shape, f"the scale or the bias does not fit {x.type}")
-    return [y, mean, inverse]
+    return [y, mean.cast(stash), inverse.cast(stash)]
+
+
+@converts("RMSNormalization", "SimplifiedLayerNormalization")
+def rms_normalization(node: Node) -> list[Tensor]:
+    """The second name is onnxruntime's, which it puts in the default domain."""
+    stash = _stash_type(node)
+    axis, epsilon = node.integer("axis", -1), node.real("epsilon", 1e-5)
+    x, gain = node.inputs(2)
+    wide = _at_least(x.widened(), stash)
+    inverse = inverse_magnitude(wide, range(resolve_axis(axis, x.rank), x.rank), epsilon)
+    y = (wide * inverse).cast(gain.dtype) * gain
+    require(y.shape == x.shape, f"the scale does not fit {x.type}")
+    return [y, inverse.cast(stash)]
 
 
 @converts("LRN")

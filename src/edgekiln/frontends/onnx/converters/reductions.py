@@ -8,7 +8,8 @@ from edgekiln import ops
 from edgekiln.dtypes import DType
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node, resolve_axes, resolve_axis
-from edgekiln.frontends.refusal import fixed, refuse_if
+from edgekiln.frontends.refusal import fixed
+from edgekiln.frontends.selection import extreme_position
 from edgekiln.frontends.tensor import Tensor, apply
 from edgekiln.ir import require
 from edgekiln.symbolic import product
@@ -21,8 +22,14 @@ def _extreme(x: Tensor, kind: str, axes: Sequence[int]) -> Tensor:
 
 
 def _euclidean_norm(x: Tensor, axes: Sequence[int]) -> Tensor:
-    refuse_if(not x.dtype.is_float, "the Euclidean norm of integers is not supported")
     return (x * x).reduce("sum", axes).map("sqrt")
+
+
+def _log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Shifted so that nothing overflows, unless the shift itself would be infinite."""
+    top = x.reduce("max", axes)
+    shift = (abs(top) < np.inf).select(top, 0)
+    return (x - shift).map("exp").reduce("sum", axes).map("log") + shift
 
 
 _REDUCTIONS: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
@@ -33,17 +40,22 @@ _REDUCTIONS: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
     "ReduceMean": Tensor.mean,
     "ReduceSumSquare": lambda x, axes: (x * x).reduce("sum", axes),
     "ReduceL1": lambda x, axes: abs(x).reduce("sum", axes),
+}
+_REAL_REDUCTIONS: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
     "ReduceL2": _euclidean_norm,
+    "ReduceLogSum": lambda x, axes: x.reduce("sum", axes).map("log"),
+    "ReduceLogSumExp": _log_sum_exp,
 }
 
 
-@converts(*_REDUCTIONS)
+@converts(*_REDUCTIONS, *_REAL_REDUCTIONS)
 def reduction(node: Node) -> Tensor:
     keep, none_means_none = node.flag("keepdims", True), node.flag("noop_with_empty_axes")
     listed = node.moved_integers("axes", 1, since=13 if node.op_type == "ReduceSum" else 18)
     x = node.input()
     axes = resolve_axes(listed or range(0 if none_means_none else x.rank), x.rank)
-    y = _REDUCTIONS[node.op_type](x, axes)
+    wide = x.cast(DType.f64) if x.dtype.is_integer and node.op_type in _REAL_REDUCTIONS else x
+    y = (_REDUCTIONS | _REAL_REDUCTIONS)[node.op_type](wide.widened(), axes).cast(x.dtype)
     return y if keep else y.squeeze(axes)
 
 
@@ -52,7 +64,24 @@ def global_pool(node: Node) -> Tensor:
     x = node.input()
     require(x.rank >= 2, f"{x.type} has no channels")
     axes = range(2, x.rank)
-    return x.reduce("max", axes) if node.op_type == "GlobalMaxPool" else x.mean(axes)
+    return (
+        x.reduce("max", axes)
+        if node.op_type == "GlobalMaxPool"
+        else x.widened().mean(axes).cast(x.dtype)
+    )
+
+
+@converts("CumSum", "CumProd")
+def running_total(node: Node) -> Tensor:
+    exclusive, backwards = node.flag("exclusive"), node.flag("reverse")
+    kind, x = "sum" if node.op_type == "CumSum" else "prod", node.input()
+    axis = resolve_axis(fixed(node.dim(1, "axis"), "its axis"), x.rank)
+    x = x.flipped(axis) if backwards else x
+    if exclusive:
+        before = [int(other == axis) for other in range(x.rank)]
+        x = x.pad(before, [0] * x.rank, 0 if kind == "sum" else 1).slice(axis, 0, x.shape[axis])
+    y = apply(ops.Accumulate(kind, axis), x)
+    return y.flipped(axis) if backwards else y
 
 
 @converts("LpNormalization")
@@ -60,23 +89,17 @@ def lp_normalization(node: Node) -> Tensor:
     axis, order = node.integer("axis", -1), node.integer("p", 2)
     require(order in (1, 2), f"p is {order}, not 1 or 2")
     x = node.input()
-    norm = _REDUCTIONS[f"ReduceL{order}"](x, [resolve_axis(axis, x.rank)])
+    axes = [resolve_axis(axis, x.rank)]
+    norm = abs(x).reduce("sum", axes) if order == 1 else _euclidean_norm(x, axes)
     return norm.map("equal", 0).select(x.scalar(0), x / norm)
 
 
 @converts("ArgMax", "ArgMin")
 def position_of_extreme(node: Node) -> Tensor:
-    """The least, or the greatest, of the positions that hold the extreme. NaN beats any number."""
     axis, keep = node.integer("axis", 0), node.flag("keepdims", True)
     last, x = node.flag("select_last_index"), node.input()
-    axis = resolve_axis(axis, x.rank)
-    extent = fixed(x.shape[axis], "the searched axis")
-    require(extent > 0, "the searched axis is empty")
-    found = x.map("equal", x.reduce("max" if node.op_type == "ArgMax" else "min", [axis]))
-    if x.dtype.is_float:
-        found = found.map("or", ~x.map("equal", x))
-    positions = node.constant(np.arange(extent, dtype=np.int32)).along(axis, x.rank)
-    best = found.select(positions, 0 if last else extent).reduce("max" if last else "min", [axis])
+    axis, kind = resolve_axis(axis, x.rank), "max" if node.op_type == "ArgMax" else "min"
+    best = extreme_position(x, kind, axis, last=last)
     return best.cast(DType.i64).squeeze([] if keep else [axis])
 
 
@@ -88,15 +111,18 @@ def _softmax_axes(node: Node) -> tuple[Tensor, Sequence[int]]:
     return x, [axis, *later]
 
 
-@converts("Softmax")
+@converts("Softmax", "Hardmax")
 def softmax(node: Node) -> Tensor:
     x, (axis, *later) = _softmax_axes(node)
     rows = x.reshape(*x.shape[:axis], product(x.shape[axis:])) if later else x
+    if node.op_type == "Hardmax":
+        is_first = rows.positions(axis).map("equal", extreme_position(rows, "max", axis))
+        return is_first.cast(x.dtype).reshape(*x.shape)
     return apply(ops.Softmax(axis), rows).reshape(*x.shape)
 
 
 @converts("LogSoftmax")
 def log_softmax(node: Node) -> Tensor:
     x, axes = _softmax_axes(node)
-    shifted = x - x.reduce("max", axes)
-    return shifted - shifted.map("exp").reduce("sum", axes).map("log")
+    shifted = x.widened() - x.widened().reduce("max", axes)
+    return (shifted - shifted.map("exp").reduce("sum", axes).map("log")).cast(x.dtype)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from edgekiln import ops
 from edgekiln.frontends import resizing
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node, resolve_axes
-from edgekiln.frontends.refusal import Unsupported, fixed, refuse_if
+from edgekiln.frontends.refusal import Unsupported, fixed
 from edgekiln.frontends.resizing import ROUNDINGS, Grid
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import require
@@ -46,17 +47,40 @@ def resize(node: Node) -> Tensor:
     rounding = ROUNDINGS[node.choice("nearest_mode", ROUNDINGS)]
     cubic = resizing.cubic(node.real("cubic_coeff_a", -0.75))
     exclude_outside = node.flag("exclude_outside")
-    refuse_if(node.flag("antialias"), "antialias is not supported")
-    refuse_if(coordinates == "tf_crop_and_resize", "tf_crop_and_resize is not supported")
-    node.ignore("extrapolation_value")  # Only tf_crop_and_resize uses it, or the region.
-    node.ignore_input(1)
+    antialias, outside = node.flag("antialias"), node.real("extrapolation_value", 0.0)
+    crops = coordinates == "tf_crop_and_resize"
 
-    x, stretches = _spread_single_cells(node.input(), _requested(node))
-    grids = {axis: _grid(stretch, coordinates) for axis, stretch in stretches.items()}
+    if crops:
+        x, stretches = node.input(), _requested(node)
+        grids = _cropping_grids(node, stretches)
+    else:
+        node.ignore_input(1)  # Only cropping uses the region.
+        x, stretches = _spread_single_cells(node.input(), _requested(node))
+        grids = {axis: _grid(stretch, coordinates) for axis, stretch in stretches.items()}
     if mode == "nearest":
-        return resizing.nearest(x, grids, dict.fromkeys(grids, rounding))
-    filter = cubic if mode == "cubic" else resizing.LINEAR
-    return resizing.interpolate(x, grids, filter, exclude_outside=exclude_outside)
+        y = resizing.nearest(x, grids, dict.fromkeys(grids, rounding))
+    else:
+        for axis, grid in grids.items():
+            if antialias and stretches[axis].scale < 1:
+                grids[axis] = replace(grid, blur=1 / stretches[axis].scale)
+        filter = cubic if mode == "cubic" else resizing.LINEAR
+        y = resizing.interpolate(x, grids, filter, exclude_outside=exclude_outside)
+    return resizing.fill_outside(y, grids, x.shape, outside) if crops else y
+
+
+def _cropping_grids(node: Node, stretches: Mapping[int, _Stretch]) -> dict[int, Grid]:
+    """The region gives each axis' first and last sample, as fractions of the input."""
+    region, count = node.numbers(1, "region").reshape(-1), len(stretches)
+    require(len(region) == 2 * count and np.isfinite(region).all(), f"the region is {region}")
+    grids = {}
+    for (axis, stretch), ends in zip(stretches.items(), region.reshape(2, -1).T, strict=True):
+        if stretch.size == stretch.extent and ends.tolist() == [0, 1]:
+            continue
+        last, size = fixed(stretch.extent, "a cropped axis") - 1, fixed(stretch.size, "its size")
+        start, stop = (Fraction(float(end)) * last for end in ends)
+        first = start if size > 1 else (start + stop) / 2
+        grids[axis] = Grid(size, first, (stop - start) / max(size - 1, 1))
+    return grids
 
 
 def _early_resize(node: Node) -> Tensor:

@@ -1,0 +1,66 @@
+"""Ops that interpolate at coordinates which are themselves data."""
+
+from functools import reduce
+
+import numpy as np
+
+from edgekiln.frontends import warping
+from edgekiln.frontends.onnx.converters.registry import converts
+from edgekiln.frontends.onnx.node import Node
+from edgekiln.frontends.refusal import refuse_if
+from edgekiln.frontends.tensor import Tensor
+from edgekiln.ir import require
+
+
+@converts("GridSample")
+def grid_sample(node: Node) -> Tensor:
+    mode = node.choice("mode", ["linear", "nearest", "cubic", "bilinear", "bicubic"])
+    edge = node.choice("padding_mode", ["zeros", "border", "reflection"])
+    on_corners = node.flag("align_corners")
+    if edge == "reflection":
+        edge = "reflect" if on_corners else "symmetric"
+    x, grid = node.input(), node.input(1).widened()
+    last = x.rank - 1
+    fits = x.rank >= 3 and (grid.shape[:1], grid.shape[last:]) == (x.shape[:1], (x.rank - 2,))
+    require(fits and grid.dtype.is_float, f"the grid {grid.type} does not fit {x.type}")
+    refuse_if(x.rank > 5, f"{x.rank - 2} spatial dimensions are not supported")
+    coordinates = []
+    for axis in range(2, x.rank):  # The grid lists the last axis first.
+        unit, size = grid.slice(last, last - axis, 1).squeeze([last]) + 1, grid.size(x.shape[axis])
+        coordinates.append(unit * 0.5 * (size - 1) if on_corners else (unit * size - 1) * 0.5)
+    data = x if mode == "nearest" else x.cast(grid.dtype)
+    refuse_if(data is not x and not x.dtype.is_float, f"cannot interpolate {x.dtype.value}")
+    images = coordinates[0].positions(0)
+    y = warping.sample(data, images, coordinates, mode.removeprefix("bi"), edge)
+    return y.move_axis(-1, 1).cast(x.dtype)
+
+
+@converts("RoiAlign")
+def roi_align(node: Node) -> Tensor:
+    averages, scale = node.choice("mode", ["avg", "max"]) == "avg", node.real("spatial_scale", 1.0)
+    rule = node.choice("coordinate_transformation_mode", ["half_pixel", "output_half_pixel"])
+    is_centred = rule == "half_pixel" and node.opset >= 16
+    bins = node.integer("output_height", 1), node.integer("output_width", 1)
+    ratio = node.integer("sampling_ratio", 0)
+    refuse_if(ratio <= 0, "a sampling_ratio that adapts to each region is not supported")
+    x, regions, images = node.inputs(3)
+    fits = x.rank == 4 and images.rank == 1 and regions.shape == (*images.shape, 4)
+    require(fits and min(bins) >= 1, f"the regions {regions.type} do not fit {x.type}")
+    corners = regions.widened() * scale - 0.5 * is_centred
+
+    coordinates, is_near = [], []  # Each is [region, row, sample, column, sample].
+    for axis, count in enumerate(bins):
+        start, stop = (corners.slice(1, first - axis, 1).along(0, 5) for first in (1, 3))
+        length = stop - start if is_centred else (stop - start).map("max", 1)
+        shares = (np.arange(count * ratio).reshape(count, ratio) + 0.5) / (count * ratio)
+        at = start + length * node.constant(shares).cast(start.dtype).along(1 + 2 * axis, 5)
+        size = at.size(x.shape[2 + axis])
+        coordinates.append(at.clip(0, size - 1))
+        is_near.append((at >= -1) & (at <= size))
+    images = images.as_positions(x.shape[0], from_end=False).along(0, 5)
+    taps = warping.weighted_taps(x.widened(), images, coordinates, "linear", "border")
+    # The standard's maximum is over the weighted taps, not over the samples that they add up to.
+    samples = reduce(lambda a, b: a.map("add" if averages else "max", b), taps)
+    samples = (is_near[0] & is_near[1]).along(0, 6).select(samples, 0)
+    y = samples.mean([2, 4]) if averages else samples.reduce("max", [2, 4])
+    return y.squeeze([2, 4]).move_axis(-1, 1).cast(x.dtype)
