@@ -7,9 +7,6 @@ from edgekiln import ops
 from edgekiln.dtypes import DType
 from tests.harness import MACHINES
 
-# The front ends allow f16 and f64 only in constants.
-DTYPES = [dtype for dtype in DType if dtype not in (DType.f16, DType.f64)]
-
 # Relative errors: what `loops.maths` states, and the f32 reference's own. The rest are exact.
 APPROXIMATE = {
     "exp": 4e-7,
@@ -19,6 +16,8 @@ APPROXIMATE = {
     "erf": 5e-7,
     "sigmoid": 1e-5,
     "pow": 3e-5,
+    **dict.fromkeys(["sin", "cos", "atan"], 5e-7),
+    **dict.fromkeys(["tan", "asin", "acos", "sinh", "cosh", "asinh", "acosh", "atanh"], 7e-7),
 }
 
 
@@ -34,12 +33,15 @@ def special(s, dtype):
     if dtype.is_float:
         sizes = [0, 1e-20, 0.5, 1, 1.5, 2, 2.5, 3, 80, 127.5, 128, 255.5, 256, 65536, 8388607.5]
         sizes += [2**31, 2**32, 2**63, 2**64, 3e38, np.inf]
+        sizes += [6e-8, 6e-5, 2049, 65504, 65520] if dtype != DType.f32 else []
         values = [*sizes, *(-float(size) for size in sizes), np.nan]
     else:
         least, most = np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max
         values = [least, least + 1, 0, 1, 2, 7, most // 2 + 1, most - 1, most]
+        values += [8 * dtype.size - 1, 8 * dtype.size]
         values += [-1, -2, -7] * dtype.is_signed
-    return np.concatenate([np.array(values, dtype.numpy), s.numbers([6], dtype)])
+    with np.errstate(over="ignore"):
+        return np.concatenate([np.array(values, dtype.numpy), s.numbers([6], dtype)])
 
 
 def operands(s, dtype, arity):
@@ -47,10 +49,11 @@ def operands(s, dtype, arity):
     return [s.given(grid.ravel()) for grid in np.meshgrid(*[special(s, dtype)] * arity)]
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", DType, ids=str)
 def test_exact_functions(sketch, machine, dtype):
     for name, function in ops.FUNCTIONS.items():
-        if dtype.numpy.kind in function.kinds and name not in (*APPROXIMATE, "fma"):
+        is_exact = not dtype.is_float or name not in (*APPROXIMATE, "fma")
+        if dtype.numpy.kind in function.kinds and is_exact:
             sketch.keep(sketch.map(name, *operands(sketch, dtype, function.arity)))
     x, y = operands(sketch, dtype, 2)
     sketch.keep(sketch.apply(ops.Select(), sketch.data(*x.shape, dtype=DType.bool), x, y))
@@ -63,15 +66,26 @@ def test_approximate_functions(sketch, machine, name):
     sketch.check(machine, rtol=APPROXIMATE[name])
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize(("dtype", "rtol"), [(DType.f16, 2**-10), (DType.f64, 2e-14)], ids=str)
+def test_approximate_functions_of_other_floats(sketch, machine, dtype, rtol):
+    """An f16 may round to its neighbour. In f64, the bound is that of the largest powers."""
+    x, y = (sketch.given(sketch.numbers([37], dtype) * scale) for scale in (2, 1))
+    for name in APPROXIMATE:
+        sketch.keep(sketch.map(name, *(x, y)[: ops.FUNCTIONS[name].arity]))
+    sketch.check(machine, rtol=rtol)
+
+
+@pytest.mark.parametrize("dtype", DType, ids=str)
 def test_casts(sketch, machine, dtype):
     x = sketch.given(special(sketch, dtype))
-    sketch.keep(*(sketch.apply(ops.Cast(to), x) for to in DTYPES))
+    sketch.keep(*(sketch.apply(ops.Cast(to), x) for to in DType))
     sketch.check(machine, rtol=0)
 
 
 @pytest.mark.seeds(1)
-@pytest.mark.parametrize("dtype", [DType.f32, DType.i32, DType.u8, DType.i64], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [DType.f16, DType.f32, DType.f64, DType.i32, DType.u8, DType.i64], ids=str
+)
 def test_constant_operands_on_either_side(sketch, machine, dtype):
     """They become literals, and rewrites look for them."""
     s, values = sketch, special(sketch, dtype)
@@ -79,4 +93,5 @@ def test_constant_operands_on_either_side(sketch, machine, dtype):
     for name in ("add", "sub", "mul", "div", "max", "min", "less", "equal"):
         number = s.constant(np.array([s.pick(*values)]))
         s.keep(s.map(name, *s.random.sample([x, number], 2)))
-    s.check(machine, rtol=2**-23)  # Division by a constant may become a product.
+    # Division by a constant may become a product.
+    s.check(machine, rtol=np.finfo(dtype.numpy).eps if dtype.is_float else 0)

@@ -10,10 +10,13 @@ from edgekiln.kernels.matmul import MatMulKernel
 from edgekiln.kernels.memory import Memory
 from edgekiln.kernels.reducing import ReduceKernel, SoftmaxKernel
 from edgekiln.kernels.sampling import SampleKernel
+from edgekiln.kernels.sequential import AccumulateKernel, ScatterKernel, SuppressKernel
 from edgekiln.kernels.site import Argument, Site
 from edgekiln.kernels.sliding import DepthwiseKernel, PoolKernel
+from edgekiln.kernels.sorting import SortKernel
 from edgekiln.kernels.strips import RowsKernel, StripsKernel
 from edgekiln.ops import (
+    Accumulate,
     Call,
     Conv,
     Fused,
@@ -23,8 +26,11 @@ from edgekiln.ops import (
     Reduce,
     Resample,
     Rows,
+    Scatter,
     Softmax,
+    Sort,
     Strips,
+    Suppress,
 )
 
 __all__ = ["Argument", "Box", "Kernel", "Site", "make_kernel"]
@@ -57,4 +63,12 @@ def _generator(op: Fused) -> type[FusedKernel]:
             return SoftmaxKernel
         case Gather() | Resample():
             return SampleKernel
+        case Accumulate():
+            return AccumulateKernel
+        case Scatter():
+            return ScatterKernel
+        case Sort():
+            return SortKernel
+        case Suppress():
+            return SuppressKernel
     raise CompilerError(f"there is no kernel for {anchor.op.mnemonic}")

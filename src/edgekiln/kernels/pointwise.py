@@ -7,15 +7,6 @@ from edgekiln.ir import Op
 from edgekiln.loops import Value, maths
 from edgekiln.ops import Cast, Map
 
-
-def _divide(x: Value, y: Value) -> Value:
-    if x.dtype.is_float:
-        return x / y
-    # Dividing by 0, or the least integer by -1, would trap. Both are products instead.
-    is_risky = y.equals(0) | y.equals(-1) if x.dtype.is_signed else y.equals(0)
-    return is_risky.select(x * y, x / is_risky.select(y.like(1), y))
-
-
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     "copy": lambda x: x,
     "neg": operator.neg,
@@ -27,19 +18,34 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "exp": maths.exp,
     "log": maths.log,
     "log1p": maths.log1p,
+    "sin": maths.sin,
+    "cos": maths.cos,
+    "tan": maths.tan,
+    "asin": maths.asin,
+    "acos": maths.acos,
+    "atan": maths.atan,
+    "sinh": maths.sinh,
+    "cosh": maths.cosh,
     "tanh": maths.tanh,
+    "asinh": maths.asinh,
+    "acosh": maths.acosh,
+    "atanh": maths.atanh,
     "erf": maths.erf,
     "sigmoid": maths.sigmoid,
     "not": operator.invert,
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
-    "div": _divide,
+    "div": maths.divide,
+    "rem": maths.remainder,
     "pow": maths.power,
     "max": maths.maximum,
     "min": maths.minimum,
     "and": operator.and_,
     "or": operator.or_,
+    "xor": lambda x, y: x.apply("xor", y),
+    "shl": maths.shift_left,
+    "shr": maths.shift_right,
     "equal": Value.equals,
     "less": operator.lt,
     "less_equal": operator.le,
@@ -56,6 +62,9 @@ _CYCLES = {
     "tanh": 16,
     "erf": 18,
     "pow": 30,
+    "rem": 30,
+    **dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "atan"), 24),
+    **dict.fromkeys(("sinh", "cosh", "asinh", "acosh", "atanh"), 24),
 }
 
 

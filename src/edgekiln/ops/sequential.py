@@ -3,12 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
 
 from edgekiln.dtypes import Array, DType
 from edgekiln.ir import Op, TensorType, require
 from edgekiln.ops.elementwise import FUNCTIONS
 from edgekiln.ops.reduction import REDUCERS
 from edgekiln.symbolic import Dim, lower, upper
+
+
+def _working_type(x: Array) -> npt.DTypeLike:
+    """f16 is rounded once, at the end."""
+    return np.float32 if x.dtype == np.float16 else x.dtype
 
 
 class Sequential(Op):
@@ -31,7 +37,8 @@ class Accumulate(Sequential):
 
     def reference(self, *operands: Array) -> Array:
         (x,) = operands
-        return (np.cumsum if self.kind == "sum" else np.cumprod)(x, self.axis, x.dtype)
+        running = np.cumsum if self.kind == "sum" else np.cumprod
+        return running(x, self.axis, _working_type(x)).astype(x.dtype)
 
 
 @dataclass(frozen=True)
@@ -55,13 +62,13 @@ class Scatter(Sequential):
 
     def reference(self, *operands: Array) -> Array:
         data, positions, updates = operands
-        result = data.copy()
+        result = data.astype(_working_type(data))
         for position, row in zip(positions, updates, strict=True):
             if 0 <= position < len(result):
                 if self.kind != "replace":
                     row = FUNCTIONS[REDUCERS[self.kind]].reference(result[position], row)
                 result[position] = row
-        return result
+        return result.astype(data.dtype)
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ from functools import partial
 
 from edgekiln import schedule
 from edgekiln.ir import Graph
-from edgekiln.passes import absorb, algebra, cleanup, lower, no_ops, transposes
+from edgekiln.passes import absorb, algebra, cleanup, halves, lower, no_ops, transposes
 from edgekiln.passes.manager import Pass, rewriting
 from edgekiln.targets import Target
 
 PORTABLE = (
     Pass("remove_dead", Graph.without_dead_nodes),
+    rewriting("widen_halves", halves.compute_in_f32),
     rewriting("fold_constants", cleanup.fold_constants, *no_ops.RULES),
     Pass("merge_duplicates", cleanup.merge_duplicates),
     rewriting("eliminate_transposes", *no_ops.RULES, *transposes.RULES),

@@ -51,7 +51,9 @@ class FunctionRenderer:
         match statement:
             case ir.Compute(result, operation, operands):
                 source, terms = operands[0].type, [term(operand) for operand in operands]
-                registers[result] = lanes.compute(e, operation, result.type, source, terms)
+                registers[result] = lanes.compute(
+                    e, self._target, operation, result.type, source, terms
+                )
             case ir.Assign(variable, operand):
                 self._variables[variable] = term(operand)
             case ir.Load(result, pointer, offset):

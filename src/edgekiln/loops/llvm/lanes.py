@@ -14,6 +14,7 @@ from edgekiln.loops.llvm.emitter import (
     type_name,
     vector_name,
 )
+from edgekiln.loops.llvm.halves import Halves
 from edgekiln.targets import Target
 
 # Each operation's instruction for floats, signed integers and unsigned ones.
@@ -41,9 +42,14 @@ _INTRINSICS = {
 }
 
 
-def compute(e: Emitter, operation: str, result: Type, source: Type, terms: Sequence[Term]) -> Term:
+def compute(
+    e: Emitter, target: Target, operation: str, result: Type, source: Type, terms: Sequence[Term]
+) -> Term:
     """`source` is the type of the first operand."""
     type, dtype = type_name(result), source.dtype
+    if operation == "convert" and DType.f16 in (dtype, result.dtype):
+        return _convert_half(e, target, result, source, terms[0])
+    assert dtype != DType.f16 or operation == "reinterpret", "f16 is only for storage"
     if operation in _INTRINSICS:
         return e.intrinsic(type, f"{_INTRINSICS[operation]}.{overload(result)}", *terms)
     if operation in _BINARY:
@@ -67,9 +73,21 @@ def _with_spare_lanes_one(e: Emitter, type: Type, divisor: Term) -> Term:
     return e.shuffle(element_name(type.dtype), divisor, literal(type, 1), picks)
 
 
+def _convert_half(e: Emitter, target: Target, result: Type, source: Type, term: Term) -> Term:
+    """By way of f32, which holds every f16, and every integer that is finite as one."""
+    halves, single = Halves(e, target, source.lanes), Type(DType.f32, source.lanes)
+    if source.dtype == DType.f16:
+        return _convert(e, result, single, halves.to_f32(term))
+    if source.dtype == DType.f64:
+        return halves.from_f64(term)
+    return halves.from_f32(_convert(e, single, source, term))
+
+
 def _convert(e: Emitter, result: Type, source: Type, term: Term) -> Term:
     old, new, type = source.dtype, result.dtype, type_name(result)
     assert old is not None and new is not None
+    if new == old:
+        return term
     if new == DType.bool:
         test = "fcmp une" if old.is_float else "icmp ne"
         return e.value(type, f"{test} {term}, {literal(source, 0).name}")
