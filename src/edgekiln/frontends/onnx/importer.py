@@ -9,7 +9,7 @@ from edgekiln.errors import ModelError, Refusal, UnsupportedError, ValuesNeeded
 from edgekiln.frontends.onnx.scope import Conversion, Scope, Unknown
 from edgekiln.frontends.onnx.source import Source, qualified_op
 from edgekiln.frontends.onnx.topology import label
-from edgekiln.frontends.refusal import NotConstant, Unsupported, refuse_if
+from edgekiln.frontends.refusal import NotConstant, Unsupported
 from edgekiln.frontends.tensor import Tensor, constant
 
 MOST_DECIDING_ELEMENTS = 64
@@ -44,9 +44,7 @@ class Importer:
                 self._scope.convert(proto)
         for name in dict.fromkeys(self._scope.block.outputs):
             with self._blaming(name, "output"):
-                tensor = self._scope.tensor(name)
-                refuse_if(tensor.is_symbolic, "a dimension that varies cannot be an output")
-                self._outputs[name] = tensor.value
+                self._outputs[name] = self._scope.tensor(name).at_run_time().value
 
     def graph(self) -> ir.Graph:
         if self.refusals:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from onnx import AttributeProto, GraphProto, NodeProto, helper
 
 from edgekiln.dtypes import Array, DType
-from edgekiln.frontends.closure import Closure
+from edgekiln.frontends.closure import Closure, Step
 from edgekiln.frontends.onnx import storage
 from edgekiln.frontends.refusal import NotConstant, fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor, constant
@@ -91,11 +91,15 @@ class Node:
         require(chosen in options, f"{name} is {chosen!r}, not one of {', '.join(options)}")
         return chosen
 
+    def texts(self, name: str, default: Sequence[str]) -> list[str]:
+        listed = self._attribute(name, AttributeProto.STRINGS, [x.encode() for x in default])
+        return [text.decode(errors="replace") for text in listed]
+
     def array(self, name: str, *, sparse: bool = False) -> Array:
         kind = AttributeProto.SPARSE_TENSOR if sparse else AttributeProto.TENSOR
         return storage.read(self._attribute(name, kind, None), self._folder)
 
-    def graph(self, name: str) -> Callable[[Sequence[Tensor], Closure | None], list[Tensor]]:
+    def graph(self, name: str) -> Step:
         """Converts a nested graph on arguments, into a closure or else in the node's own place."""
         return partial(self._nest, self._attribute(name, AttributeProto.GRAPH, None))
 
@@ -130,6 +134,9 @@ class Node:
     def inputs(self, count: int | None = None) -> list[Tensor]:
         """The first `count` inputs, or else all of them, which must be at least one."""
         return [self.input(position) for position in range(count or len(self._inputs) or 1)]
+
+    def inputs_from(self, first: int) -> list[Tensor]:
+        return [self.input(position) for position in range(first, len(self._inputs))]
 
     def optional(self, position: int) -> Tensor | None:
         return self.input(position) if self.has_input(position) else None
