@@ -151,8 +151,6 @@ def test_a_tensor_with_too_few_bytes():
     ("proto", "message"),
     [
         (single("Relu", MAP, slope=0.5), "attribute 'slope'"),
-        (single("Relu", np.zeros(2, np.float16)), "float16"),
-        (single("Cast", MAP, to=TensorProto.DOUBLE), "float64"),
         (single("Cast", MAP, to=TensorProto.STRING), "string"),
         (single("MatMul", ints([1]), ints([1])), "integer"),
         (single("Conv", (1, 1, 2, 2, 2), random(1, 1, 1, 1, 1)), "3-D"),

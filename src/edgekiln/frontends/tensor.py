@@ -25,9 +25,6 @@ from edgekiln.symbolic import Dim, lower, symbol, upper
 
 Operand: TypeAlias = "Tensor | float"
 
-CONSTANT_ONLY = (DType.f16, DType.f64)
-"""Element types that may be folded, but never reach compiled code."""
-
 _LONGEST_TABLE = 1 << 16
 _LENGTHS = itertools.count()
 _COMMUTATIVE = {"add", "mul", "max", "min", "and", "or", "equal"}
@@ -298,9 +295,6 @@ def _apply_to_values(op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     results = fold(builder, op, values)
     if results is None:
         results = builder.apply_many(op, *values)
-        for value in (*values, *results):
-            if value.dtype in CONSTANT_ONLY:
-                raise Unsupported(f"{value.dtype.value} is supported only in constants")
     return [Tensor(builder, result, result.dtype) for result in results]
 
 
