@@ -45,7 +45,7 @@ def gather_elements(x: Tensor, axis: int, positions: Tensor) -> Tensor:
 
 
 def scatter_elements(x: Tensor, axis: int, positions: Tensor, updates: Tensor, kind: str) -> Tensor:
-    """The inverse of `gather_elements`. `kind` is that of `ops.Scatter`."""
+    """The inverse of `gather_elements`. `kind` is "mean", or one of `ops.Scatter`'s."""
     require(updates.shape == positions.shape, f"the updates {updates.type} do not fit the indices")
     return scatter_rows(x, x.rank, _element_numbers(x, axis, positions), updates, kind)
 
@@ -59,7 +59,7 @@ def gather_nd(x: Tensor, indices: Tensor, batch_axes: int = 0, *, from_end: bool
 def scatter_nd(
     x: Tensor, indices: Tensor, updates: Tensor, kind: str, *, from_end: bool = True
 ) -> Tensor:
-    """The inverse of `gather_nd`. `kind` is that of `ops.Scatter`."""
+    """The inverse of `gather_nd`. `kind` is "mean", or one of `ops.Scatter`'s."""
     rows, depth = _slice_numbers(x, indices, 0, from_end)
     fits = updates.shape == (*rows.shape, *x.shape[depth:])
     require(fits, f"the updates {updates.type} do not fit the indices {indices.type}")
@@ -68,6 +68,8 @@ def scatter_nd(
 
 def scatter_rows(x: Tensor, depth: int, rows: Tensor, updates: Tensor, kind: str) -> Tensor:
     """`x` with `updates` at `rows`, which number its first `depth` axes taken together."""
+    if kind == "mean":
+        return _scatter_mean(x, depth, rows, updates)
     if x.dtype == DType.bool and kind != "replace":
         logical = "max" if kind in ("sum", "max") else "min"
         merged = scatter_rows(x.cast(DType.u8), depth, rows, updates.cast(DType.u8), logical)
@@ -76,6 +78,20 @@ def scatter_rows(x: Tensor, depth: int, rows: Tensor, updates: Tensor, kind: str
     table = x.reshape(product(x.shape[:depth]), width)
     result = apply(ops.Scatter(kind), table, rows.reshape(count), updates.reshape(count, width))
     return result.reshape(*x.shape)
+
+
+def _scatter_mean(x: Tensor, depth: int, rows: Tensor, updates: Tensor) -> Tensor:
+    """The element itself counts as one term. Integers round down."""
+    require(x.dtype != DType.bool, "bool has no mean")
+    wide = DType.f64 if x.dtype.is_float else DType.i64 if x.dtype.is_signed else DType.u64
+    x_wide = x.cast(wide)
+    sums = scatter_rows(x_wide, depth, rows, updates.cast(wide), "sum")
+    ones = x_wide.full(x.shape[:depth], 1), x_wide.full(rows.shape, 1)
+    counts = scatter_rows(ones[0], depth, rows, ones[1], "sum").along(0, x.rank)
+    mean = sums / counts
+    return (mean - (sums.map("rem", counts) < 0).cast(wide) if wide.is_signed else mean).cast(
+        x.dtype
+    )
 
 
 def _element_numbers(x: Tensor, axis: int, positions: Tensor) -> Tensor:

@@ -50,12 +50,16 @@ def attend(
     _, heads, _, size = queries.shape
     if scale is None:
         scale = 1 / math.sqrt(max(fixed(size, "the size of a head"), 1))
-    scores = matmul(queries, transposed(_shared(keys, fixed(heads, "the heads")))) * scale
+    keys, values = (_shared(x, fixed(heads, "the number of heads")) for x in (keys, values))
+    if queries.dtype == DType.f16 and scale > 0:  # The unscaled product could overflow.
+        scores = matmul(queries * math.sqrt(scale), transposed(keys * math.sqrt(scale)))
+    else:
+        scores = matmul(queries, transposed(keys)) * scale
     capped = (scores / cap).map("tanh") * cap if cap > 0 else scores
     biased = capped if bias is None else capped + bias
     require(biased.shape == scores.shape, f"the mask does not fit the scores {scores.type}")
     weights = apply(ops.Softmax(3), biased.cast(precision or biased.dtype)).cast(values.dtype)
-    result = matmul(weights, _shared(values, fixed(heads, "the heads")))
+    result = matmul(weights, values)
     if bias is not None:
         is_blind = bias.with_rank(4).reduce("max", [3]).map("equal", -np.inf)
         if is_blind.data is None or is_blind.data.any():

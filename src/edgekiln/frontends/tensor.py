@@ -18,9 +18,10 @@ import numpy as np
 
 from edgekiln import ops
 from edgekiln.dtypes import Array, DType
-from edgekiln.frontends import dimensions
+from edgekiln.frontends import dimensions, limits
 from edgekiln.frontends.refusal import Unsupported
 from edgekiln.ir import Builder, InvalidGraph, Op, Shape, TensorType, Value, fold
+from edgekiln.ir.graph import infer
 from edgekiln.symbolic import Dim, lower, symbol, upper
 
 Operand: TypeAlias = "Tensor | float"
@@ -292,6 +293,9 @@ def apply_many(op: Op, *operands: Tensor) -> list[Tensor]:
 
 def _apply_to_values(op: Op, operands: Sequence[Tensor]) -> list[Tensor]:
     builder, values = operands[0].builder, [operand.value for operand in operands]
+    limits.check_node_count(len(builder.nodes))
+    for type in infer(op, values):
+        limits.check_tensor(type)
     results = fold(builder, op, values)
     if results is None:
         results = builder.apply_many(op, *values)

@@ -41,10 +41,14 @@ def relu(node: Node) -> Tensor:
     return node.input().map("max", 0)
 
 
+def leaky_ramp(x: Tensor, alpha: float) -> Tensor:
+    return x.map("max", x * alpha) if 0 < alpha <= 1 else (x < 0).select(x * alpha, x)
+
+
 @converts("LeakyRelu")
 def leaky_relu(node: Node) -> Tensor:
     alpha, x = node.real("alpha", 0.01), _floats(node)
-    return x.map("max", x * alpha) if 0 < alpha <= 1 else (x < 0).select(x * alpha, x)
+    return leaky_ramp(x, alpha)
 
 
 @converts("PRelu")
@@ -69,27 +73,27 @@ def clip(node: Node) -> Tensor:
     return x
 
 
-def _exponential_unit(x: Tensor, exponent: Tensor, alpha: float) -> Tensor:
+def exponential_unit(x: Tensor, exponent: Tensor, alpha: float) -> Tensor:
     return (x < 0).select((exponent.map("exp") - 1) * alpha, x)
 
 
 @converts("Elu")
 def elu(node: Node) -> Tensor:
     alpha, x = node.real("alpha", 1.0), _floats(node)
-    return _exponential_unit(x, x, alpha)
+    return exponential_unit(x, x, alpha)
 
 
 @converts("Selu")
 def selu(node: Node) -> Tensor:
     alpha, gamma = node.real("alpha", 1.6732631921768188), node.real("gamma", 1.0507010221481323)
     x = _floats(node)
-    return _exponential_unit(x, x, alpha) * gamma
+    return exponential_unit(x, x, alpha) * gamma
 
 
 @converts("Celu")
 def celu(node: Node) -> Tensor:
     alpha, x = node.real("alpha", 1.0), _floats(node)
-    return _exponential_unit(x, x / alpha, alpha)
+    return exponential_unit(x, x / alpha, alpha)
 
 
 @converts("HardSigmoid")
@@ -110,20 +114,20 @@ def swish(node: Node) -> Tensor:
     return x * (x if alpha == 1 else x * alpha).map("sigmoid")
 
 
-def _softplus(x: Tensor) -> Tensor:
+def smooth_ramp(x: Tensor) -> Tensor:
     """`log(1 + exp(x))`, arranged so that the exponential cannot overflow."""
     return x.map("max", 0) + (-abs(x)).map("exp").map("log1p")
 
 
 @converts("Softplus")
 def softplus(node: Node) -> Tensor:
-    return _softplus(_floats(node))
+    return smooth_ramp(_floats(node))
 
 
 @converts("Mish")
 def mish(node: Node) -> Tensor:
     x = _floats(node)
-    return x * _softplus(x).map("tanh")
+    return x * smooth_ramp(x).map("tanh")
 
 
 @converts("Softsign")
@@ -132,11 +136,16 @@ def softsign(node: Node) -> Tensor:
     return x / (abs(x) + 1)
 
 
+def gaussian_unit(x: Tensor, *, approximate: bool) -> Tensor:
+    wide = x.widened()  # The gate cancels against 1.
+    if approximate:
+        gate = ((wide + wide * wide * wide * 0.044715) * math.sqrt(2 / math.pi)).map("tanh")
+    else:
+        gate = (wide * math.sqrt(0.5)).map("erf")
+    return (wide * 0.5 * (gate + 1)).cast(x.dtype)
+
+
 @converts("Gelu")
 def gelu(node: Node) -> Tensor:
-    approximate, x = node.choice("approximate", ["none", "tanh"]), _floats(node)
-    if approximate == "tanh":
-        gate = ((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)).map("tanh")
-    else:
-        gate = (x * math.sqrt(0.5)).map("erf")
-    return x * 0.5 * (gate + 1)
+    approximate = node.choice("approximate", ["none", "tanh"]) == "tanh"
+    return gaussian_unit(_floats(node), approximate=approximate)

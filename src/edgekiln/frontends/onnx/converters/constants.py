@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from edgekiln.dtypes import Array
-from edgekiln.frontends import dimensions
+from edgekiln.frontends import dimensions, limits
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node
 from edgekiln.frontends.refusal import fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor
-from edgekiln.ir import InvalidGraph, require
+from edgekiln.ir import InvalidGraph, TensorType, require
 from edgekiln.symbolic import ceil_div, lower, maximum
 
 _FORMS: dict[str, Callable[[Node, str], Array]] = {
@@ -61,6 +61,7 @@ def arithmetic_progression(node: Node) -> Tensor:
         return steps if start == 0 else steps + first.reshape()
     is_float = first.dtype.is_float
     count = math.ceil((limit - start) / delta) if is_float else -((start - limit) // delta)
+    limits.check_tensor(TensorType(first.dtype, (count,)))
     return node.constant((start + delta * np.arange(max(count, 0))).astype(first.dtype.numpy))
 
 

@@ -7,7 +7,14 @@ from edgekiln.frontends.onnx.node import Node, resolve_axis
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import require
 
-_REDUCTIONS = {"none": "replace", "add": "sum", "mul": "prod", "max": "max", "min": "min"}
+_REDUCTIONS = {
+    "none": "replace",
+    "add": "sum",
+    "mul": "prod",
+    "max": "max",
+    "min": "min",
+    "mean": "mean",
+}
 
 
 def _indices(node: Node, position: int = 1) -> Tensor:

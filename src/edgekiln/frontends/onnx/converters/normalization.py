@@ -106,11 +106,12 @@ def local_response_normalization(node: Node) -> Tensor:
     alpha, beta, bias = node.real("alpha", 1e-4), node.real("beta", 0.75), node.real("bias", 1.0)
     size = node.integer("size")
     require(size >= 1, f"the size is {size}")
-    x = _channels_first(node)
+    x = _channels_first(node).widened()
     channels = x.shape[1]
     # Neighbours further off than the last channel would all be padding.
     below, above = (min(reach, upper(channels)) for reach in ((size - 1) // 2, size // 2))
     others = [0] * (x.rank - 2)
     squares = (x * x).pad([0, below, *others], [0, above, *others])
     shifted = (squares.slice(1, start, channels) for start in range(below + 1 + above))
-    return x * (reduce(Tensor.__add__, shifted) * (alpha / size) + bias).map("pow", -beta)
+    y = x * (reduce(Tensor.__add__, shifted) * (alpha / size) + bias).map("pow", -beta)
+    return y.cast(node.input().dtype)

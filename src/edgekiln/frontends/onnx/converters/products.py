@@ -24,12 +24,16 @@ def einsum(node: Node) -> Tensor:
 
 
 @converts("Gemm")
-def gemm(node: Node) -> Tensor:
+def general_product(node: Node) -> Tensor:
+    return gemm(node, batched=node.opset >= 29)
+
+
+def gemm(node: Node, *, batched: bool = False) -> Tensor:
     alpha, beta = node.real("alpha", 1.0), node.real("beta", 1.0)
     flips = node.integer("transA", 0), node.integer("transB", 0)
     pairs = zip(node.inputs(2), flips, strict=True)
     left, right = (products.transposed(x) if flip else x for x, flip in pairs)
-    fits = right.rank == 2 and (left.rank == 2 or node.opset >= 29)
+    fits = right.rank == 2 and (left.rank == 2 or batched)
     require(fits, f"it takes matrices, not {left.type} and {right.type}")
     y = _scaled(products.matmul(left, right), alpha)
     bias = node.optional(2)

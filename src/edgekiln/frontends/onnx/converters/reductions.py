@@ -125,4 +125,8 @@ def softmax(node: Node) -> Tensor:
 def log_softmax(node: Node) -> Tensor:
     x, axes = _softmax_axes(node)
     shifted = x.widened() - x.widened().reduce("max", axes)
-    return (shifted - shifted.map("exp").reduce("sum", axes).map("log")).cast(x.dtype)
+    # The greatest term, 1, stays out of the sum, so that a probability near 1 keeps its digits.
+    is_top = shifted.map("equal", 0)
+    lesser = is_top.select(shifted.scalar(0), shifted.map("exp")).reduce("sum", axes)
+    ties = is_top.cast(shifted.dtype).reduce("sum", axes) - 1
+    return (shifted - (lesser + ties).map("log1p")).cast(x.dtype)

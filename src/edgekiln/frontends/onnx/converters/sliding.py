@@ -8,7 +8,7 @@ from edgekiln.frontends import windows as sliding
 from edgekiln.frontends.addressing import row_numbers, scatter_rows
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node
-from edgekiln.frontends.refusal import fixed, refuse_if
+from edgekiln.frontends.refusal import fixed
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.frontends.transposed import convolve_transposed, uncropped_length
 from edgekiln.ir import require
@@ -28,7 +28,6 @@ def _windows(node: Node, kernel: Sequence[int]) -> tuple[list[Window], str]:
     """The window along each spatial axis with its explicit padding, and the `auto_pad` mode."""
     rank = len(kernel)
     require(rank and min(kernel) >= 1, f"the kernel has the shape {list(kernel)}")
-    refuse_if(rank > 3, f"{rank}-D windows are not supported")
     strides, dilations = _per_axis(node, "strides", rank, 1), _per_axis(node, "dilations", rank, 1)
     pads = _per_axis(node, "pads", 2 * rank, 0)
     mode = node.choice("auto_pad", ["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])
