@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from edgekiln.loops import Builder, Span
 from edgekiln.ops import Window
-from edgekiln.symbolic import Dim, ceil_div, maximum, minimum
+from edgekiln.symbolic import Dim, ceil_div, lower, maximum, minimum, upper
 
 _MOST_EDGE_TILES = 3  # On each side. Each one is code of its own.
+_MOVING_EDGE_PIXELS = 4  # Enough to keep the multipliers busy, and few enough to suit narrow maps.
 
 
 class Segment(NamedTuple):
@@ -42,7 +43,13 @@ def column_tiles(
             edges = [_edge_tile(x, min(size, width - x), window, extent) for x in starts]
             yield from _fixed_tiles(b, span, window, size, Span(left, right), edges)
             return
-    # The borders are wide or move at run time, so each pixel there works out its own taps.
+    borders = inner_start, width - inner_stop
+    if span == Span(0, width) and all(isinstance(n, int) and n <= size for n in borders):
+        edge = max(min(size, _MOVING_EDGE_PIXELS), *map(upper, borders))
+        if isinstance(window.source(width, 0) - extent, int):
+            yield from _moving_tiles(b, window, extent, size, edge)
+            return
+    # The borders are wide or irregular, so each pixel there works out its own taps.
     start = minimum(maximum(span.start, inner_start), span.stop)
     stop = b.named(maximum(start, minimum(span.stop, inner_stop)))
     for x in b.loop(span.start, start):
@@ -51,6 +58,22 @@ def column_tiles(
         yield _inner_tile(x, count, window)
     for x in b.loop(stop, span.stop):
         yield _lone_pixel(x, window, extent)
+
+
+def _moving_tiles(
+    b: Builder, window: Window, extent: Dim, size: int, edge: int
+) -> Iterator[ColumnTile]:
+    """A row of varying width, whose two ends each look the same at every width that parts them."""
+    width = window.positions(extent)
+    with b.when(b.word(width) >= 2 * edge):
+        yield _edge_tile(0, edge, window, extent)
+        for x, count in b.tiles(Span(edge, width - edge), size):
+            yield _inner_tile(x, count, window)
+        yield _edge_tile(width - edge, edge, window, extent)
+    if lower(width) < 2 * edge:
+        with b.otherwise():
+            for x in b.loop(0, width):
+                yield _lone_pixel(x, window, extent)
 
 
 def _fixed_tiles(
@@ -76,9 +99,17 @@ def _lone_pixel(x: Dim, window: Window, extent: Dim) -> ColumnTile:
     return ColumnTile(x, 1, [Segment(Span(*window.taps_inside(x, extent)), (0,))])
 
 
-def _edge_tile(x: int, count: int, window: Window, extent: int) -> ColumnTile:
+def _edge_tile(x: Dim, count: int, window: Window, extent: Dim) -> ColumnTile:
+    """A tap is padding if it is a fixed distance beyond either end."""
+
     def pixels_on_data(tap: int) -> tuple[int, ...]:
-        return tuple(i for i in range(count) if window.source(x + i, tap) in range(extent))
+        columns = (window.source(x + i, tap) for i in range(count))
+        margins = ((column, extent - 1 - column) for column in columns)
+        return tuple(
+            i
+            for i, pair in enumerate(margins)
+            if not any(isinstance(n, int) and n < 0 for n in pair)
+        )
 
     segments = []
     for pixels, run in groupby(range(window.size), pixels_on_data):

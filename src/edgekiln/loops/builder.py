@@ -9,6 +9,7 @@ each variant that is emitted, not once for each iteration:
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -257,7 +258,7 @@ class Builder:
 
     def tiles(self, span: Span, size: int) -> Iterator[tuple[Dim, int]]:
         """Cover a span with tiles of `size` and then a remainder. Yields each start and size."""
-        length = span.length if span.lengths else maximum(span.length, 0)
+        length = span.length if span.lengths else _at_least_zero(span.length)
         remainders = {possible % size for possible in span.lengths or ()}
         remainder = min(remainders) if len(remainders) == 1 else length % size
         end = span.start + (length - remainder) // size * size
@@ -271,8 +272,10 @@ class Builder:
                     yield end, possible
         else:
             # Any remainder is a sum of powers of two, so a few variants of the tile cover them all.
+            pieces = (1 << bit for bit in reversed(range(upper(remainder).bit_length())))
+            possible_pieces = [piece for piece in pieces if remainder // piece % 2 != 0]
             end, remainder = self.named(end), self.named(remainder)
-            for piece in (1 << bit for bit in reversed(range(upper(remainder).bit_length()))):
+            for piece in possible_pieces:
                 with self.when((self.word(remainder) & piece) > 0):
                     yield end + remainder // (2 * piece) * 2 * piece, piece
 
@@ -327,6 +330,12 @@ class Builder:
     def _symbol(self, lo: int, hi: int) -> Symbol:
         # The dot keeps these apart from a model's own symbols, which are identifiers.
         return Symbol(f"i.{next(self._numbers)}", lo, hi)
+
+
+def _at_least_zero(length: Dim) -> Dim:
+    """Any factor that the length always has stays in sight, since it rules out remainders."""
+    factor = math.gcd(length.constant, *length.terms.values()) if isinstance(length, Expr) else 1
+    return maximum(length // factor, 0) * factor
 
 
 def _operands(values: Sequence[Value]) -> tuple[ir.Operand, ...]:

@@ -5,7 +5,7 @@ from functools import partial
 from edgekiln.ir import Graph, Node
 from edgekiln.ops import Conv, Fused, Strips
 from edgekiln.schedule.fusion import outline
-from edgekiln.symbolic import upper
+from edgekiln.symbolic import typical, upper
 from edgekiln.targets import Target
 
 _LEAST_PIXELS = 48  # Fewer would leave the pointwise kernel with mostly partial tiles.
@@ -44,7 +44,7 @@ def _is_pointwise_on(node: Node, producer: Node) -> bool:
 
 
 def _strip_rows(first: Node, second: Node, target: Target) -> int | None:
-    _, channels, height, width = map(upper, first.result.shape)
+    _, channels, height, width = map(typical, first.result.shape)
     element = first.result.dtype.size
     weight_bytes = channels * upper(second.result.shape[1]) * element
     rows = max(-(-_LEAST_PIXELS // max(width, 1)), 1)

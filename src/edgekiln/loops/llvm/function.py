@@ -39,7 +39,9 @@ class FunctionRenderer:
         self._e.line(f"{hints.FLOAT_MODE_SLOT} = alloca i32")
         self._block(function.body)
         self._e.line("unreachable")
-        return "\n".join([f"({parameters}) {_ATTRIBUTES} {{", *self._e.lines, "}"])
+        hoisted = self._indices.hoisted
+        lines = (x for i, line in enumerate(self._e.lines) for x in (*hoisted.get(i, ()), line))
+        return "\n".join([f"({parameters}) {_ATTRIBUTES} {{", *lines, "}"])
 
     def _block(self, block: ir.Block) -> None:
         with self._indices.block():
@@ -90,7 +92,9 @@ class FunctionRenderer:
             case ir.Dispatch():
                 self._dispatch(statement)
             case ir.For():
-                self._for(statement)
+                count = self._indices.value(statement.count)
+                with self._indices.loop():
+                    self._for(statement, count)
             case ir.Forever():
                 self._forever(statement)
             case ir.If():
@@ -122,8 +126,8 @@ class FunctionRenderer:
 
     # Control flow
 
-    def _for(self, loop: ir.For) -> None:
-        e, count = self._e, self._indices.value(loop.count)
+    def _for(self, loop: ir.For, count: Term) -> None:
+        e = self._e
         head, after = e.fresh("for"), e.fresh("after")
         if is_certain := isinstance(loop.count, int) and loop.count > 0:
             entry = self._jump(f"br label {head}")

@@ -1,90 +1,124 @@
 """Rendering of index expressions and addresses."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from edgekiln.loops.llvm.emitter import Emitter, Term, word
-from edgekiln.symbolic import (
-    Atom,
-    Dim,
-    Expr,
-    Least,
-    Monomial,
-    Quotient,
-    Symbol,
-    lower,
-)
+from edgekiln.symbolic import Atom, Dim, Expr, Least, Monomial, Quotient, Symbol, lower
+
+
+@dataclass
+class _Scope:
+    keys: list[Hashable] = field(default_factory=list)
+    """What is known only while this block lasts."""
+    before_loop: list[str] | None = None
+    """While a loop in this block is open, the lines that will stand just before it."""
 
 
 class Indices:
-    """Computes each index once in the innermost block that needs it."""
+    """Computes each index once, outside every loop in which it does not change."""
 
     def __init__(self, emitter: Emitter) -> None:
         self._e = emitter
-        self._known: dict[object, Term] = {}
-        self._age: dict[Symbol, int] = {}
+        self._known: dict[Hashable, Term] = {}
+        self._scopes: list[_Scope] = []
+        self._births: dict[Symbol, tuple[int, int]] = {}
+        """The depth of the block that binds each symbol, and then the order of binding."""
+        self.hoisted: dict[int, list[str]] = {}
+        """Lines to put in before the emitter's line of each number."""
 
     @contextmanager
     def block(self) -> Iterator[None]:
-        outer = len(self._known)
+        self._scopes.append(_Scope())
         yield
-        while len(self._known) > outer:
-            self._known.popitem()
+        for key in self._scopes.pop().keys:
+            del self._known[key]
+
+    @contextmanager
+    def loop(self) -> Iterator[None]:
+        scope = self._scopes[-1]
+        scope.before_loop = self.hoisted[len(self._e.lines)] = []
+        with self.block():
+            yield
+        scope.before_loop = None
 
     def bind(self, unknown: Symbol, term: Term) -> None:
         self._known[unknown] = term
-        self._age[unknown] = len(self._age)
+        self._births[unknown] = len(self._scopes) - 1, len(self._births)
 
     def value(self, index: Dim) -> Term:
         if not isinstance(index, Expr):
             return word(index)
-        if (known := self._known.get(index)) is None:
-            known = self._known[index] = self._sum(index)
-        return known
+        return self._known.get(index) or self._placed(index, index, lambda: self._sum(index))
 
     def address(self, pointer: Term, offset: Dim, size: int) -> Term:
         """The constant is added last, so that neighbouring accesses share one base register."""
         if isinstance(offset, Expr):
             key = pointer, size, frozenset(offset.terms.items())
-            if (base := self._known.get(key)) is None:
+            if key not in self._known:
                 steps = self.value(Expr(offset.terms))
                 base = self._e.value("ptr", f"getelementptr [{size} x i8], {pointer}, {steps}")
-                # Freezing hides the base's many users from loop strength reduction, which would
-                # otherwise take most of LLVM's time to arrive at the same code.
-                base = self._known[key] = self._e.value("ptr", f"freeze {base}")
-            pointer, offset = base, offset.constant
+                self._known[key] = self._opaque(base)
+                self._scopes[-1].keys.append(key)
+            pointer, offset = self._known[key], offset.constant
         if offset == 0:
             return pointer
         return self._e.value("ptr", f"getelementptr i8, {pointer}, {word(offset * size)}")
+
+    def _opaque(self, term: Term) -> Term:
+        """Hide a value's making from loop strength reduction.
+
+        That pass would otherwise take most of LLVM's time, and sink invariant sums back into loops.
+        """
+        return self._e.value(term.type, f"freeze {term}")
+
+    def _placed(self, key: Hashable, index: Expr, emit: Callable[[], Term]) -> Term:
+        depth, _ = max(self._births[unknown] for unknown in index.symbols)
+        scope = next((s for s in self._scopes[depth:] if s.before_loop is not None), None)
+        if scope is None or scope.before_loop is None:
+            scope, term = self._scopes[-1], emit()
+        else:
+            lines, self._e.lines = self._e.lines, scope.before_loop
+            term = self._opaque(emit())
+            self._e.lines = lines
+        scope.keys.append(key)
+        return self._known.setdefault(key, term)
 
     def _sum(self, index: Expr) -> Term:
         if index.constant:
             return self._e.binary("add", self.value(Expr(index.terms)), word(index.constant))
         # The newest term goes last, so that the others' sum is invariant in its loop.
-        newest = max(index.terms, key=self._age_of)
+        newest = max(index.terms, key=self._birth_of)
         if len(index.terms) > 1:
             term = Expr({newest: index.terms[newest]})
             return self._e.binary("add", self.value(index - term), self.value(term))
-        total, *factors = map(self._atom, newest)
-        factors += [word(index.terms[newest])] * (index.terms[newest] != 1)
-        for factor in factors:
-            total = self._e.binary("mul", total, factor)
-        return total
+        *older, last = sorted(newest, key=lambda atom: self._birth_of((atom,)))
+        coefficient = index.terms[newest]
+        factor = Expr({tuple(older): coefficient}) if older else coefficient
+        atom = self._atom(last)
+        return atom if factor == 1 else self._e.binary("mul", atom, self.value(factor))
 
-    def _age_of(self, monomial: Monomial) -> int:
-        return max(self._age[unknown] for unknown in Expr({monomial: 1}).symbols)
+    def _birth_of(self, monomial: Monomial) -> tuple[int, int]:
+        return max(self._births[unknown] for unknown in Expr({monomial: 1}).symbols)
 
     def _atom(self, atom: Atom) -> Term:
         if isinstance(atom, Symbol) or atom in self._known:
             return self._known[atom]
-        match atom:
-            case Least(left, right):
-                term = self._e.intrinsic("i64", "smin.i64", self.value(left), self.value(right))
-            case Quotient(dividend, divisor):
-                # Lift a negative dividend above zero, where unsigned division rounds down.
-                lift = max(0, -(lower(dividend) // max(1, lower(divisor))))
-                lifted = self.value(dividend + divisor * lift)
-                term = self._e.binary("udiv", lifted, self.value(divisor))
-                term = self._e.binary("sub", term, self.value(lift)) if lift else term
-        self._known[atom] = term
-        return term
+        return self._placed(atom, Expr({(atom,): 1}), lambda: self._operation(atom))
+
+    def _operation(self, atom: Least | Quotient) -> Term:
+        if isinstance(atom, Least):
+            return self._e.intrinsic(
+                "i64", "smin.i64", self.value(atom.left), self.value(atom.right)
+            )
+        # Lift a negative dividend above zero, where unsigned division rounds down.
+        lift = max(0, -(lower(atom.dividend) // max(1, lower(atom.divisor))))
+        dividend, divisor = (
+            self.value(atom.dividend + atom.divisor * lift),
+            self.value(atom.divisor),
+        )
+        if lower(atom.divisor) < 1:  # Outside its loop, this also runs for an empty tensor.
+            divisor = self._e.intrinsic("i64", "smax.i64", divisor, word(1))
+        quotient = self._e.binary("udiv", dividend, divisor)
+        return self._e.binary("sub", quotient, word(lift)) if lift else quotient
