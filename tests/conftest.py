@@ -13,6 +13,7 @@ FULL_SEEDS_FACTOR = 6
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run more seeds and denser sweeps")
+    parser.addoption("--seeds", type=int, help="run each seeded test with so many seeds")
 
 
 def pytest_configure(config):
@@ -25,7 +26,8 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if marker := metafunc.definition.get_closest_marker("seeds"):
         factor = FULL_SEEDS_FACTOR if metafunc.config.getoption("full") else 1
-        metafunc.parametrize("seed", range(marker.args[0] * factor))
+        count = metafunc.config.getoption("seeds") or marker.args[0] * factor
+        metafunc.parametrize("seed", range(count))
 
 
 @pytest.fixture
