@@ -53,7 +53,9 @@ def multi_head_attention(node: Node) -> list[Tensor]:
         keys, values = concat([node.input(6), keys], 2), concat([node.input(7), values], 2)
     past = node.input(6).shape[2] if node.has_input(6) else 0
     is_self = keys.shape[2] == past + queries.shape[2]
-    refuse_if(node.flag("unidirectional") and not is_self, "causal cross-attention is not supported")
+    refuse_if(
+        node.flag("unidirectional") and not is_self, "causal cross-attention is not supported"
+    )
     y = _attended(node, queries, keys, values, node.optional(4), node.optional(5))
     return [y, keys, values]
 
