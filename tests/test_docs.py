@@ -1,17 +1,26 @@
 import re
 from pathlib import Path
 
+from benchmarks import operators
 from edgekiln import ir, ops
-from edgekiln.frontends.onnx import OPSETS, supported_ops
+from edgekiln.frontends import limits
+from edgekiln.frontends.onnx import OPSETS
 
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-def test_the_listed_operators_are_the_supported_ones():
-    page = (DOCS / "models.md").read_text()
-    listed = page.partition("## Operators\n\n")[2].partition(".\n")[0]
-    assert re.split(r",\s", listed) == supported_ops()
+def test_the_operator_table_is_current():
+    page = operators.PAGE.read_text()
+    assert page == operators.updated_page(), "run `python -m benchmarks.operators`"
     assert f"opsets {OPSETS[0]} to {OPSETS[-1]}" in page
+
+
+def test_the_stated_limits_are_the_real_ones():
+    section = (DOCS / "models.md").read_text().partition("## Limits")[2].partition("\n## ")[0]
+    assert re.findall(r"\| (\d[^|]*) \|", section) == [
+        f"{limits.MOST_TENSOR_BYTES >> 30} GiB",
+        *(f"{most:,}" for most in (limits.MOST_RANK, limits.MOST_NODES, limits.MOST_NESTING)),
+    ]
 
 
 def test_the_example_graph_parses():

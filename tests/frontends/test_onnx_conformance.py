@@ -1,65 +1,41 @@
-"""ONNX's own node cases. Each is answered rightly or refused."""
+"""ONNX's own node cases as compiled code, and the backend interface that runs them."""
 
-import warnings
+import random
 
 import numpy as np
-import onnx
 import pytest
-from onnx import numpy_helper
-from onnx.backend.test.loader import load_model_tests
 
-from edgekiln.errors import UnsupportedError
-from edgekiln.frontends.onnx import OPSETS, supported_ops
-from tests.frontends.onnx_models import assert_same, evaluate, import_graph
-
-
-def as_array(item):
-    return numpy_helper.to_array(item) if isinstance(item, onnx.TensorProto) else item
+import edgekiln as ek
+from benchmarks.conformance import judge, plain_cases
+from edgekiln import onnx_backend
+from tests.frontends.onnx_models import floats, ints, model, node
 
 
-def is_plain(item):
-    return isinstance(item, np.ndarray | np.generic) and item.dtype.kind in "fiub"
+def test_every_case_is_right_or_refused(full):
+    cases = plain_cases()
+    chosen = cases if full else random.Random(0).sample(cases, 150)
+    outcomes = list(map(judge, chosen))
+    assert [outcome for outcome in outcomes if outcome.verdict == "wrong"] == []
+    assert sum(outcome.verdict == "passed" for outcome in outcomes) >= 0.9 * len(chosen)
 
 
-@pytest.fixture(scope="module")
-def cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Some cases overflow on purpose.
-        found = load_model_tests(kind="node")
-    return [
-        case
-        for case in found
-        if all(entry.version in OPSETS for entry in case.model.opset_import if not entry.domain)
-    ]
+def test_inputs_and_outputs_go_by_position_or_by_name():
+    prepared = onnx_backend.prepare(model([node("Sub", "a b", "y")], {"a": (1,), "b": (1,)}))
+    assert prepared.run([floats(5), floats(2)])[0] == 3
+    assert prepared.run({"b": floats(5), "a": floats(2)})["y"] == -3
+    with pytest.raises(ek.InputError, match="takes 2 inputs"):
+        prepared.run(floats(5))
 
 
-def passes(case, first_constant):
-    """Whether the case is supported with its inputs from `first_constant` on as initializers."""
-    inputs, expected = ([as_array(item) for item in items] for items in case.data_sets[0])
-    if not all(map(is_plain, inputs + expected)):
-        return False
-    proto = onnx.ModelProto()
-    proto.CopyFrom(case.model)
-    feeds = {info.name: np.asarray(x) for info, x in zip(proto.graph.input, inputs, strict=True)}
-    for name in list(feeds)[first_constant:]:
-        proto.graph.initializer.append(numpy_helper.from_array(feeds.pop(name), name))
-    try:
-        graph = import_graph(proto, **{name: x.shape for name, x in feeds.items()})
-    except UnsupportedError:
-        return False
-    assert_same(evaluate(graph, feeds), list(map(np.asarray, expected)), case.rtol, 1e-6)
-    return True
+def test_one_node_runs_alone():
+    (y,) = onnx_backend.run_node(node("Tile", "x times", "y"), [floats(1, 2), ints(2)])
+    np.testing.assert_array_equal(y, floats(1, 2, 1, 2))
 
 
-def test_every_case_is_right_or_refused(cases):
-    passed, wrong = [], {}
-    for case in cases:
-        try:
-            if any([passes(case, 99), passes(case, 1)]) or passes(case, 0):
-                passed.append(case)
-        except Exception as fault:
-            wrong[case.name] = str(fault)
-    assert not wrong
-    assert len(passed) >= 975
-    exercised = {node.op_type for case in passed for node in case.model.graph.node}
-    assert exercised == set(supported_ops())
+def test_compatibility():
+    known, unknown = (model([node(op, "x", "y")], {"x": (1,)}) for op in ("Relu", "Unheard"))
+    assert onnx_backend.is_compatible(known)
+    assert not onnx_backend.is_compatible(unknown)
+    assert not onnx_backend.is_compatible(known, "CUDA")
+    with pytest.raises(ek.TargetError):
+        onnx_backend.prepare(known, "CUDA")

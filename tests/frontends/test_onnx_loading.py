@@ -9,7 +9,8 @@ from onnx import TensorProto, helper
 
 from edgekiln.dtypes import DType
 from edgekiln.errors import Error, ModelError, UnsupportedError
-from edgekiln.frontends.onnx import DeclaredInput, load
+from edgekiln.frontends.model import DeclaredInput
+from edgekiln.frontends.onnx import load
 from tests.frontends.onnx_models import (
     assert_same,
     evaluate,
@@ -125,7 +126,7 @@ def test_unknown_opsets(opset):
         (single("Concat", MAP), "'axis' is missing"),
         (single("Softmax", MAP, axis=1.0), "must be of type int"),
         (single("Softmax", MAP, axis=4), "no axis 4"),
-        (single("Gather", MAP, ints(0, -3), axis=1), "index -3"),
+        (single("Gather", MAP, ints(0, -3), axis=1), "index is out of range"),
         (single("Reshape", MAP, ints(-1, -1)), "ambiguous"),
         (single("Reshape", MAP, ints(5, -1)), "cannot reshape"),
         (single("Conv", MAP, random(1, 3, 1, 1)), "do not fit"),
@@ -152,9 +153,7 @@ def test_a_tensor_with_too_few_bytes():
     [
         (single("Relu", MAP, slope=0.5), "attribute 'slope'"),
         (single("Cast", MAP, to=TensorProto.STRING), "string"),
-        (single("MatMul", ints([1]), ints([1])), "integer"),
-        (single("Conv", (1, 1, 2, 2, 2), random(1, 1, 1, 1, 1)), "3-D"),
-        (single("MaxPool", MAP, kernel_shape=[2, 2], outputs="y where"), "output 'where'"),
+        (single("Relu", MAP, outputs="y more"), "output 'more'"),
         (single("Dropout", MAP, np.float32(0.5), np.True_), "training"),
     ],
     ids=lambda item: item if isinstance(item, str) else "",
@@ -168,12 +167,12 @@ def troubled(shape):
         node("Mystery", "x", "a", name="first"),
         node("Shape", "a", "s", name="innocent"),
         node("Reshape", "a s", "b", name="also innocent"),
-        node("Resize", "b _ _ s", "c", name="downstream", antialias=1),
+        node("Resize", "b _ _ s", "c", name="downstream", sharpen=1),
         node("Relu", "c", "d", name="odd", slope=0.5),
         node("Relu", "d", "y", name="foreign", domain="com.example"),
         node("Reshape", "x sizes", "z", name="dynamic"),
     ]
-    return model(nodes, {"x": shape, "sizes": ints(1, 2)}, outputs="y z")
+    return model(nodes, {"x": shape, "sizes": ints(*[1] * 65)}, outputs="y z")
 
 
 @pytest.mark.parametrize("shape", [MAP, ("n", 2, 4, 4)])
@@ -187,8 +186,11 @@ def test_all_unsupported_nodes_are_listed_on_loading(shape):
 def test_nodes_that_only_a_branch_reads_are_checked():
     result = helper.make_empty_tensor_value_info("r")
     branch = helper.make_graph([node("Neg", "a", "r")], "branch", [], [result])
-    nodes = [node("Mystery", "x", "a"), node("If", "x", "y", then_branch=branch)]
-    assert list(refusals(model(nodes, {"x": ()}))) == ["Mystery a", "If y"]
+    nodes = [
+        node("Mystery", "x", "a"),
+        node("If", "x", "y", then_branch=branch, else_branch=branch),
+    ]
+    assert list(refusals(model(nodes, {"x": np.array(True)}))) == ["Mystery a"]
 
 
 def test_inputs_that_are_not_numeric_tensors():

@@ -1,6 +1,7 @@
 """Ops that are defined by other ops, in the standard or in the model."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, helper
 
@@ -32,8 +33,8 @@ def standard_function(
         refuse_if(
             attribute.name not in schema.attributes, f"unsupported attribute {attribute.name!r}"
         )
-        expected = schema.attributes[attribute.name].type
-        is_right = attribute.type == int(expected)
+        expected: Any = schema.attributes[attribute.name].type
+        is_right = attribute.type == expected.value
         require(is_right, f"attribute {attribute.name!r} must be of type {expected.name.lower()}")
     given = {attribute.name for attribute in call.attribute}
     for name, declared in schema.attributes.items():
@@ -42,7 +43,8 @@ def standard_function(
     require(all(call.input[: schema.min_input]), "an input is missing")
     require(schema.min_output <= len(call.output) <= schema.max_output, "wrong number of outputs")
 
-    function = FunctionProto.FromString(_serialised_body(schema, version, call, types))
+    function = FunctionProto()
+    function.ParseFromString(_serialised_body(schema, version, call, types))
     if not function.node:
         raise Unsupported("this form of the operator is not supported")
     if not any(domain_of(entry) == schema.domain for entry in function.opset_import):

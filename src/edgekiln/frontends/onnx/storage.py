@@ -10,8 +10,9 @@ from onnx import SparseTensorProto, TensorProto
 
 from edgekiln.dtypes import Array, DType
 from edgekiln.errors import ModelError
+from edgekiln.frontends import limits
 from edgekiln.frontends.refusal import Unsupported
-from edgekiln.ir import require
+from edgekiln.ir import TensorType, require
 
 Fetch = Callable[[str], object]
 """Brings a file, given by its path from the model's folder, into that folder."""
@@ -146,6 +147,7 @@ def _read_region(region: Region, default_length: int) -> bytes:
 
 def _scatter(values: Array, indices: Array, shape: tuple[int, ...]) -> Array:
     """A sparse tensor in full. Its indices are either flat positions or rows of coordinates."""
+    limits.check_tensor(TensorType(DType.of(values), shape))
     dense = np.zeros(shape, values.dtype)
     target = dense.reshape(-1) if indices.ndim == 1 else dense
     rows = indices[:, None] if indices.ndim == 1 else indices
