@@ -113,6 +113,13 @@ def test_relative_error_of_power(target, dtype):
     assert (errors / (1 + abs(y * np.log(abs(x)))).ravel()).max() < 2.5
 
 
+def test_whole_powers_are_exact(target, dtype):
+    actual, true = both(maths.power, target, dtype, *np.meshgrid(range(-12, 13), range(-30, 31)))
+    is_held = abs(true) <= 2**24
+    is_held &= (true == true.round()) | (abs(np.frexp(true)[0]) == 0.5)
+    np.testing.assert_array_equal(actual[is_held], true[is_held])
+
+
 def test_remainder_is_exact(target, dtype):
     numbers = [*every_magnitude(dtype, 40), *np.linspace(-9, 9, 61)]
     assert (

@@ -56,9 +56,14 @@ def remainder(x: Value, y: Value) -> Value:
 
 def integer_power(x: Value, y: Value) -> Value:
     """Wraps. With a negative exponent it rounds towards zero, and 0 gives 0."""
-    b, is_inverse = x.builder, y < 0
-    total = b.variable((is_inverse & ~absolute(x).equals(1)).select(x.like(0), 1))
-    square, exponent = b.variable(x), b.variable(is_inverse.select(y & 1, y))
+    result = natural_power(x, (y < 0).select(y & 1, y))
+    return ((y >= 0) | absolute(x).equals(1)).select(result, 0)
+
+
+def natural_power(x: Value, count: Value) -> Value:
+    """By repeated squaring. `count` is an integer that is not negative."""
+    b = x.builder
+    total, square, exponent = map(b.variable, (x.like(1), x, count))
     with b.forever():
         b.break_if(exponent.equals(0).all())
         total.set((exponent & 1).equals(1).select(total * square, total))

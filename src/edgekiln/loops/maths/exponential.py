@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from edgekiln.dtypes import DType
 from edgekiln.loops.builder import Value
-from edgekiln.loops.maths.exact import absolute, integer_power, maximum, minimum
+from edgekiln.loops.maths.exact import absolute, integer_power, maximum, minimum, natural_power
 from edgekiln.loops.maths.floats import FORMATS, bits, negated_where
 from edgekiln.loops.maths.polynomials import fitted, series
 
@@ -89,16 +89,25 @@ def erf(x: Value) -> Value:
 
 
 def power(x: Value, y: Value) -> Value:
-    """C's `pow`, with error under 2.5 ε × (1 + |y log x|). For integers it is exact."""
+    """C's `pow`, with error under 2.5 ε × (1 + |y log x|).
+
+    A whole number to a whole power is exact if the type can hold it, so `floor(2 ** 5)` is not 31.
+    """
     if not x.dtype.is_float:
         return integer_power(x, y)
-    size = absolute(x)
+    form, size, is_whole = FORMATS[x.dtype], absolute(x), _is_whole(y)
     result = size.equals(1).select(x.like(1), exp(y * log(size)))
-    is_whole = y.apply("floor").equals(y)
-    is_odd = is_whole & ~(y * 0.5).apply("floor").equals(y * 0.5)
-    result = negated_where(is_odd & (bits(x) < 0), result)
+    is_product = is_whole & _is_whole(x) & (absolute(y) <= form.bias)
+    count = bits(is_product.select(absolute(y), 0) + form.rounder) - form.encode(form.rounder)
+    product = natural_power(size, count)
+    result = is_product.select((y < 0).select(1 / product, product), result)
+    result = negated_where(is_whole & ~_is_whole(y * 0.5) & (bits(x) < 0), result)
     result = ((x < 0) & (x > -math.inf) & ~is_whole).select(x.like(math.nan), result)
     return y.equals(0).select(x.like(1), result)
+
+
+def _is_whole(x: Value) -> Value:
+    return x.apply("floor").equals(x)
 
 
 def _exp_slope(r: float) -> float:
