@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from edgekiln.api.source import Source
 from edgekiln.package import Manifest, Tensor
 from edgekiln.runtime.signature import describe_size
 from edgekiln.symbolic import Dim, bounds
@@ -34,8 +35,24 @@ def result_port(tensor: Tensor) -> Port:
     return Port(tensor.name, tensor.dtype.value, list(map(_bounded, tensor.shape)))
 
 
-def declared_ports(data: bytes) -> Ports:
-    """What an ONNX file says of itself, which can be read even if the model cannot be compiled."""
+def declared_ports(source: Source) -> Ports:
+    """What a file says of itself, which can be read even if the model cannot be compiled."""
+    return _tflite_ports(source) if source.is_tflite else _onnx_ports(source.data)
+
+
+def _tflite_ports(source: Source) -> Ports:
+    from edgekiln.frontends.tflite.model import declared_shape, find_entry
+    from edgekiln.frontends.tflite.parsing import parse
+
+    entry = find_entry(parse(source.data), source.signature)
+    inputs, outputs = (
+        [Port(name, info.element_type, list(declared_shape(info))) for name, info in side]
+        for side in (entry.inputs, entry.outputs)
+    )
+    return Ports(inputs, outputs)
+
+
+def _onnx_ports(data: bytes) -> Ports:
     from edgekiln.frontends.onnx.parsing import parse
 
     graph = parse(data).graph

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,9 +22,20 @@ from edgekiln.symbolic import upper
 from edgekiln.targets import Target
 
 if TYPE_CHECKING:
+    from edgekiln.backends.cpu.library import KernelLibrary
     from edgekiln.ir import Graph
 
 _MOST_THREADS = 1024
+
+
+class Family:
+    """What the jobs for one model's different shapes have in common."""
+
+    @cached_property
+    def library(self) -> KernelLibrary:
+        from edgekiln.backends.cpu.library import KernelLibrary
+
+        return KernelLibrary()
 
 
 @dataclass(frozen=True)
@@ -35,17 +47,23 @@ class Job:
     threads: int
     values: Mapping[str, bytes] = field(default_factory=dict)
     """Of the small inputs that decide shapes. The code is right for these alone."""
+    family: Family | None = None
 
     @staticmethod
     def of(
-        model: object, given: object, threads: object, target: object, precision: object = "fp32"
+        model: object,
+        given: object,
+        threads: object,
+        target: object,
+        precision: object = "fp32",
+        signature: object = None,
     ) -> Job:
         """Check a user's arguments."""
         if precision != "fp32":
             raise InputError(f"precision {precision!r} is not available; use 'fp32'")
         checked = shapes.checked({} if given is None else given)
         found, count = targets.find(str(target)), _thread_count(threads)
-        return Job(Source.open(model), checked, found, count)
+        return Job(Source.open(model).with_signature(signature), checked, found, count)
 
     def open_inputs(self) -> list[str]:
         """The inputs that still have a dimension of unknown size."""
@@ -55,6 +73,12 @@ class Job:
 
     def with_shapes(self, more: Shapes) -> Job:
         return replace(self, shapes={**self.shapes, **more})
+
+    def with_default_shapes(self) -> Job:
+        """The shapes that the file suggests for inputs that are still open."""
+        open_names = self.open_inputs()
+        inputs = (x for x in self.source.model.inputs if x.name in open_names)
+        return self.with_shapes({x.name: x.default for x in inputs if x.default is not None})
 
     def with_values(self, arrays: Mapping[str, Array]) -> Job:
         """For the inputs that `ValuesNeeded` names, once all shapes are settled."""
@@ -97,15 +121,18 @@ class Job:
         from edgekiln.compiler import compile_graph  # A cached model never loads LLVM.
 
         external = self.source.external_digests(self.source.model.external_files)
-        package = compile_graph(self.graph(), self.target, self.threads, progress).package
+        library = self.family.library if self.family else None
+        package = compile_graph(
+            self.graph(), self.target, self.threads, progress, None, library
+        ).package
         package = replace(package, manifest=replace(package.manifest, external_data=external))
         cache.put(self._key(), package)
         return package
 
     def _key(self) -> str:
         target = {**vars(self.target), "requires": sorted(self.target.requires)}
-        inputs = sorted(self.shapes.items()), sorted(self.values.items())
-        return cache.key(self.source.digest, inputs, target, self.threads)
+        inputs = sorted(self.shapes.items()), sorted(self.values.items()), bool(self.family)
+        return cache.key(self.source.digest, self.source.signature, inputs, target, self.threads)
 
 
 def _thread_count(threads: Any) -> int:

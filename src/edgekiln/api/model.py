@@ -5,25 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from edgekiln import runtime
 from edgekiln.api.job import Job
+from edgekiln.api.specialising import Specialiser
 from edgekiln.dtypes import Array
 from edgekiln.errors import ValuesNeeded
 from edgekiln.package import Package
-from edgekiln.runtime.signature import check_names, checked_array
 
 if TYPE_CHECKING:
     import numpy.typing as npt
     from onnx import ModelProto
 
-_MOST_SPECIALISATIONS = 8
-
 _Run = Callable[[Mapping[str, object]], dict[str, Array]]
-_Values = tuple[tuple[str, bytes], ...]
 
 
 class Model:
@@ -63,8 +58,9 @@ def compile(
     threads: int | None = None,
     target: str = "host",
     precision: str = "fp32",
+    signature: str | None = None,
 ) -> Model:
-    """Compile an ONNX model to native code, or load that code from the cache.
+    """Compile an ONNX or TFLite model to native code, or load that code from the cache.
 
     Args:
         model: A path, `hf://owner/repo/file`, bytes or an `onnx.ModelProto`.
@@ -74,17 +70,19 @@ def compile(
         threads: By default, the physical cores that this process may use.
         target: "host", or a target's name. Code for another architecture runs in an emulator.
         precision: "fp32".
+        signature: Which of a TFLite model's signatures to compile. Inputs and outputs then go by
+            its names, and otherwise by their tensors'.
 
     Raises:
         edgekiln.Error: The model or an argument is refused.
     """
-    job = Job.of(model, shapes, threads, target, precision)
+    job = Job.of(model, shapes, threads, target, precision, signature)
     if (package := job.cached()) is None and not job.open_inputs():
         with suppress(ValuesNeeded):
             package = job.compile()
     if package is None:
         source = job.source.model
-        return Model(_specialising(job), [x.name for x in source.inputs], source.output_names)
+        return Model(Specialiser(job).run, [x.name for x in source.inputs], source.output_names)
     inputs, outputs = package.manifest.inputs, package.manifest.outputs
     return Model(_loading(package), [x.name for x in inputs], [x.name for x in outputs])
 
@@ -97,33 +95,5 @@ def _loading(package: Package) -> _Run:
         nonlocal runner
         runner = runner or runtime.load(package)
         return runner.run(inputs)
-
-    return run
-
-
-def _specialising(job: Job) -> _Run:
-    """Compile for each new set of shapes, and of values that decide shapes. Keep the latest few."""
-    declared, open_names = job.source.model.inputs, job.open_inputs()
-    # With its shape, since an input that is small in one call may be bulk data in the next.
-    deciding: set[tuple[str, tuple[int, ...]]] = set()
-
-    @lru_cache(_MOST_SPECIALISATIONS)
-    def runner(shapes: tuple[tuple[int, ...], ...], values: _Values) -> runtime.Runner:
-        settled = job.with_shapes(dict(zip(open_names, shapes, strict=True)))
-        settled = replace(settled, values=dict(values))
-        return runtime.load(settled.cached() or settled.compile())
-
-    def run(inputs: Mapping[str, object]) -> dict[str, Array]:
-        check_names(inputs, [x.name for x in declared])
-        arrays = {x.name: checked_array(x.name, inputs[x.name], x.dtype) for x in declared}
-        shapes = {name: arrays[name].shape for name in open_names}
-        while True:
-            values = tuple((n, x.tobytes()) for n, x in arrays.items() if (n, x.shape) in deciding)
-            try:
-                return runner(tuple(shapes.values()), values).run(arrays)
-            except ValuesNeeded as need:
-                needed = {name: arrays[name] for name in need.inputs}
-                job.with_shapes(shapes).with_values(needed)  # Refuses a wrong shape.
-                deciding.update((name, array.shape) for name, array in needed.items())
 
     return run

@@ -12,7 +12,7 @@ from edgekiln.runtime.signature import describe_shape
 from edgekiln.symbolic import Dim, symbol
 
 if TYPE_CHECKING:
-    from edgekiln.frontends.onnx import DeclaredInput
+    from edgekiln.frontends.model import DeclaredInput
 
 Size: TypeAlias = int | range
 Shapes: TypeAlias = Mapping[str, tuple[Size, ...]]

@@ -5,16 +5,18 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edgekiln import hub
-from edgekiln.errors import ModelError
+from edgekiln.errors import InputError, ModelError
 
 if TYPE_CHECKING:
-    from edgekiln.frontends.onnx import OnnxModel
+    from edgekiln.frontends.model import SourceModel
+
+_TFLITE_MARK = b"TFL3"
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Source:
     """What errors call it."""
     folder: Path | None = None
     fetch: Callable[[str], object] | None = None
+    signature: str | None = None
 
     @staticmethod
     def open(model: object) -> Source:
@@ -44,18 +47,41 @@ class Source:
             f"not {type(model).__name__}"
         )
 
+    @property
+    def is_tflite(self) -> bool:
+        return self.data[4:8] == _TFLITE_MARK
+
+    def with_signature(self, signature: object) -> Source:
+        if signature is None:
+            return self
+        if not isinstance(signature, str):
+            raise InputError(f"signature must be a name, not {signature!r}")
+        if not self.is_tflite:
+            raise InputError(f"signature {signature!r} is given, but only TFLite models have any")
+        return replace(self, signature=signature)
+
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.data).hexdigest()
 
     @cached_property
-    def model(self) -> OnnxModel:
-        from edgekiln.frontends import onnx  # Slow to import, and a cached model never needs it.
-
+    def model(self) -> SourceModel:
         try:
-            return onnx.load(self.data, self.folder, self.fetch)
+            return self._load()
         except ModelError as fault:
             raise ModelError(f"{self.label}: {fault}") if self.label else fault from None
+
+    def _load(self) -> SourceModel:
+        # Front ends are slow to import, and a cached model needs neither.
+        if self.is_tflite:
+            from edgekiln.frontends import tflite
+
+            return tflite.load(self.data, self.signature)
+        if self.label.lower().endswith(".tflite"):
+            raise ModelError("this is not a TFLite file, as it lacks the identifier TFL3")
+        from edgekiln.frontends import onnx
+
+        return onnx.load(self.data, self.folder, self.fetch)
 
     def external_digests(self, files: Iterable[str]) -> dict[str, str]:
         """Of files beside the model. One that cannot be read has an empty digest."""

@@ -27,12 +27,17 @@ class Ready(NamedTuple):
 
 
 def open_job(
-    model: str, shape: Sequence[str] | None, threads: int | None, target: str, precision: str
+    model: str,
+    shape: Sequence[str] | None,
+    threads: int | None,
+    target: str,
+    precision: str,
+    signature: str | None = None,
 ) -> Job:
     given = parse_shapes(shape or ())
     if model.startswith(hub.SCHEME):
         progress.note(f"Fetching {model}")
-    return Job.of(model, given, threads, target, precision)
+    return Job.of(model, given, threads, target, precision, signature)
 
 
 def ready_with_files(job: Job, arguments: Sequence[str]) -> Ready:
@@ -61,8 +66,14 @@ def ready_with_arrays(job: Job, arrays: Mapping[str, Array]) -> Ready:
 
 def ready_with_samples(job: Job) -> Ready:
     require_runnable(job.target)
+    job = with_default_shapes(job)
     package = compiled(job)
     return Ready(job, runtime.load(package), random_inputs(package.manifest.inputs))
+
+
+def with_default_shapes(job: Job) -> Job:
+    """For commands that have no arrays to settle open dimensions."""
+    return job if job.cached() else job.with_default_shapes()
 
 
 def compiled(job: Job) -> Package:

@@ -12,7 +12,7 @@ from edgekiln.errors import InputError
 INPUT_FORMS = "A .npy file (in the model's input order), a .npz file, or NAME=FILE."
 
 Model = Annotated[
-    str, Argument(metavar="MODEL", help="An ONNX file, or hf://owner/repo/file.onnx.")
+    str, Argument(metavar="MODEL", help="An ONNX or TFLite file, or hf://owner/repo/file.")
 ]
 Inputs = Annotated[list[str] | None, Argument(metavar="INPUT", help=INPUT_FORMS)]
 Target = Annotated[
@@ -33,6 +33,10 @@ Threads = Annotated[
 ]
 Precision = Annotated[
     str, Option("--precision", metavar="NAME", help="The arithmetic. Only fp32 is available.")
+]
+Signature = Annotated[
+    str | None,
+    Option("--signature", metavar="NAME", help="Which of a TFLite model's signatures to use."),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 

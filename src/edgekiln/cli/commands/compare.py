@@ -44,6 +44,7 @@ def compare(
     shape: options.Shape = None,
     threads: options.Threads = None,
     precision: options.Precision = "fp32",
+    signature: options.Signature = None,
     json: options.Json = False,
 ) -> None:
     """Check each layer against the NumPy reference, or another model.
@@ -52,7 +53,7 @@ def compare(
     """
     if not 0 <= tolerance < math.inf:
         raise InputError(f"--tolerance must be a finite number, at least 0, not {tolerance}")
-    job = jobs.open_job(model, shape, threads, target, precision)
+    job = jobs.open_job(model, shape, threads, target, precision, signature)
     other_job = None if other is None else jobs.open_job(other, None, threads, target, precision)
     partners = _pair_inputs(job, other_job) if other_job else {}
     ready = jobs.ready_with_files(job, inputs) if inputs else jobs.ready_with_samples(job)

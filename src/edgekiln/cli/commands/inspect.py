@@ -59,13 +59,15 @@ def inspect(
     shape: options.Shape = None,
     threads: options.Threads = None,
     precision: options.Precision = "fp32",
+    signature: options.Signature = None,
     json: options.Json = False,
 ) -> None:
     """Show inputs, outputs, layers, memory and unsupported nodes."""
-    job = jobs.open_job(model, shape, threads, target, precision)
+    job = jobs.open_job(model, shape, threads, target, precision, signature)
     forms = [form for form, wanted in {"ir": ir, "llvm": llvm, "asm": asm}.items() if wanted]
     texts: Mapping[str, str] = {}
     try:
+        job = jobs.with_default_shapes(job)
         if forms or dump:
             from edgekiln.cli.listings import listings
 
@@ -76,9 +78,7 @@ def inspect(
             return
         report = _examine(job)
     except UnsupportedError as error:
-        report = _Report(
-            job.target.name, *declared_ports(job.source.data), unsupported=error.refusals
-        )
+        report = _Report(job.target.name, *declared_ports(job.source), unsupported=error.refusals)
 
     if json:
         print_json({**asdict(report), **texts})
@@ -94,7 +94,7 @@ def inspect(
 def _examine(job: Job) -> _Report:
     package = job.cached()
     if package is None and (names := job.open_inputs()):
-        return _Report(job.target.name, *declared_ports(job.source.data), open_inputs=names)
+        return _Report(job.target.name, *declared_ports(job.source), open_inputs=names)
     return _of_package(package or jobs.compiled(job))
 
 

@@ -21,11 +21,12 @@ def run(
     shape: options.Shape = None,
     threads: options.Threads = None,
     precision: options.Precision = "fp32",
+    signature: options.Signature = None,
     json: options.Json = False,
 ) -> None:
     """Run a model once, and save its outputs."""
     check_writable(output)
-    job = jobs.open_job(model, shape, threads, target, precision)
+    job = jobs.open_job(model, shape, threads, target, precision, signature)
     _, runner, arrays = jobs.ready_with_files(job, inputs or ())
     if isinstance(runner, Emulator):
         progress.note("Running under QEMU")

@@ -7,8 +7,10 @@ from typing import NoReturn
 
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TensorShapeProto, ValueInfoProto
 
-from edgekiln.dtypes import Array, DType
+from edgekiln.dtypes import Array
 from edgekiln.errors import InputError, ModelError, Refusal, UnsupportedError
+from edgekiln.frontends import limits
+from edgekiln.frontends.model import DeclaredInput
 from edgekiln.frontends.onnx import storage
 from edgekiln.frontends.onnx.functions import find_schema
 from edgekiln.frontends.onnx.importer import Importer
@@ -21,15 +23,6 @@ from edgekiln.ir import Graph, InvalidGraph, Shape, TensorType, require
 
 OPSETS = range(7, 30)
 """The versions of the default domain whose meaning the converters know."""
-
-
-@dataclass(frozen=True)
-class DeclaredInput:
-    """An open dimension is its name, or None if it has none. A shape of unknown rank is None."""
-
-    name: str
-    dtype: DType
-    shape: tuple[int | str | None, ...] | None
 
 
 @dataclass(frozen=True)
@@ -53,6 +46,9 @@ class OnnxModel:
         if missing := [x.name for x in self.inputs if x.name not in shapes]:
             raise InputError(f"no shape is given for the input {missing[0]!r}")
         types = {x.name: TensorType(x.dtype, tuple(shapes[x.name])) for x in self.inputs}
+        for name, type in types.items():
+            if type.rank > limits.MOST_RANK:
+                raise ModelError(f"input {name!r} exceeds the limit of {limits.MOST_RANK} axes")
         importer = Importer(self._source, types, values or {})
         importer.run()
         return importer.graph()

@@ -1,0 +1,81 @@
+"""Activations, alone and fused into other operators."""
+
+import math
+
+from edgekiln import ops
+from edgekiln.frontends.refusal import refuse_if
+from edgekiln.frontends.tensor import Tensor, apply
+from edgekiln.frontends.tflite import options
+from edgekiln.frontends.tflite.converters.registry import converts
+from edgekiln.frontends.tflite.node import Node, resolve_axis
+from edgekiln.frontends.tflite.schema import name_of
+
+_FUSED = ["NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"]
+_RANGES = {"RELU": (0, None), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
+
+
+def activated(x: Tensor, code: int, *, allow_tanh: bool = False) -> Tensor:
+    """Outside recurrent cells LiteRT skips a fused TANH, so its meaning there is in doubt."""
+    name = name_of(code, _FUSED)
+    if name == "TANH" and allow_tanh:
+        return x.map("tanh")
+    refuse_if(name not in ("NONE", *_RANGES), f"the fused activation {name} is not supported")
+    return x if name == "NONE" else _clamped(x, name)
+
+
+def _clamped(x: Tensor, name: str) -> Tensor:
+    least, most = _RANGES[name]
+    return x.map("max", least) if most is None else x.clip(least, most)
+
+
+@converts(*_RANGES)
+def relu(node: Node) -> Tensor:
+    return _clamped(node.floats(), node.kind)
+
+
+@converts("LEAKY_RELU")
+def leaky_relu(node: Node) -> Tensor:
+    alpha, x = node.options(options.LeakyRelu).alpha, node.floats()
+    return x.map("max", x * alpha) if 0 < alpha <= 1 else (x < 0).select(x * alpha, x)
+
+
+@converts("PRELU")
+def parametric_relu(node: Node) -> Tensor:
+    x = node.floats()
+    return (x < 0).select(x * node.floats(1), x)
+
+
+@converts("ELU")
+def elu(node: Node) -> Tensor:
+    x = node.floats()
+    return (x < 0).select(x.map("exp") - 1, x)
+
+
+@converts("HARD_SWISH")
+def hard_swish(node: Node) -> Tensor:
+    x = node.floats()
+    return x * (x * (1 / 6) + 0.5).clip(0, 1)
+
+
+@converts("GELU")
+def gelu(node: Node) -> Tensor:
+    approximate, x = node.options(options.Gelu).approximate, node.floats()
+    if approximate:
+        gate = ((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)).map("tanh")
+    else:
+        gate = (x * math.sqrt(0.5)).map("erf")
+    return x * 0.5 * (gate + 1)
+
+
+@converts("SOFTMAX")
+def softmax(node: Node) -> Tensor:
+    beta, x = node.options(options.Softmax).beta, node.floats()
+    return apply(ops.Softmax(resolve_axis(-1, x.rank)), x if beta == 1 else x * beta)
+
+
+@converts("LOG_SOFTMAX")
+def log_softmax(node: Node) -> Tensor:
+    x = node.floats()
+    last = [resolve_axis(-1, x.rank)]
+    x -= x.reduce("max", last)
+    return x - x.map("exp").reduce("sum", last).map("log")

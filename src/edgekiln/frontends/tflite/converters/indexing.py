@@ -1,0 +1,84 @@
+"""Operators that take positions as data. In TFLite a negative one is out of range."""
+
+from dataclasses import replace
+
+from edgekiln.dtypes import DType
+from edgekiln.frontends import addressing, limits, selection
+from edgekiln.frontends.tensor import Tensor
+from edgekiln.frontends.tflite import options
+from edgekiln.frontends.tflite.converters.registry import converts
+from edgekiln.frontends.tflite.node import Node, resolve_axis
+from edgekiln.ir import require
+from edgekiln.symbolic import lower, product
+
+
+@converts("GATHER")
+def gather(node: Node) -> Tensor:
+    settings, x, indices = node.options(options.Gather), node.input(), node.indices(1)
+    axis = resolve_axis(settings.axis, x.rank)
+    shared = settings.batch_dims + indices.rank * (settings.batch_dims < 0)
+    if shared == 0:
+        return addressing.gather(x, axis, indices, from_end=False)
+    fits = 0 < shared <= min(axis, indices.rank) and x.shape[:shared] == indices.shape[:shared]
+    require(fits, f"{x.type} and {indices.type} do not share {shared} batch axes")
+    before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    batch, picked = product(before[:shared]), indices.shape[shared:]
+    rows = x.reshape(batch, product(before[shared:]), extent, product(after))
+    positions = indices.as_positions(extent, from_end=False).reshape(batch, 1, product(picked), 1)
+    positions = positions.broadcast((*rows.shape[:2], product(picked), rows.shape[3]))
+    return addressing.gather_elements(rows, 2, positions).reshape(*before, *picked, *after)
+
+
+@converts("GATHER_ND")
+def gather_nd(node: Node) -> Tensor:
+    return addressing.gather_nd(node.input(), node.indices(1), from_end=False)
+
+
+@converts("EMBEDDING_LOOKUP", weights=[1])
+def embedding_lookup(node: Node) -> Tensor:
+    table = node.weights(1) if node.result_dtype.is_float else node.input(1)
+    return addressing.gather(table, resolve_axis(0, table.rank), node.indices(0), from_end=False)
+
+
+@converts("SCATTER_ND")
+def scatter_nd(node: Node) -> Tensor:
+    indices, updates, shape = node.indices(0), node.input(1), tuple(node.dims(2, "shape"))
+    require(all(lower(dim) >= 0 for dim in shape), f"its shape cannot be {list(shape)}")
+    limits.check_tensor(replace(updates.type, shape=shape))
+    return addressing.scatter_nd(updates.full(shape, 0), indices, updates, "sum", from_end=False)
+
+
+@converts("DYNAMIC_UPDATE_SLICE")
+def update_slice(node: Node) -> Tensor:
+    """The start is clamped so that the update lies inside."""
+    x, update, starts = node.input(), node.input(1), node.indices(2).cast(DType.i64)
+    fits = update.rank == x.rank and starts.shape == (x.rank,)
+    fits = fits and all(lower(a - b) >= 0 for a, b in zip(x.shape, update.shape, strict=True))
+    require(fits, f"the update {update.type} does not fit {x.type}")
+    if update.type.size == 0:
+        return x
+    is_updated = x.scalar(1).cast(DType.bool)
+    for axis, (extent, size) in enumerate(zip(x.shape, update.shape, strict=True)):
+        if size != extent:
+            start = starts.slice(0, axis, 1).clip(0, starts.size(extent - size))
+            sources = starts.counting(extent) - start
+            inside = sources.clip(0, starts.size(size - 1))
+            update = update.gather(axis, inside.cast(DType.i32))
+            is_updated &= inside.map("equal", sources).along(axis, x.rank)
+    return is_updated.select(update, x)
+
+
+@converts("ONE_HOT")
+def one_hot(node: Node) -> Tensor:
+    indices, depth = node.indices(0), node.integer(1, "depth")
+    axis = resolve_axis(node.options(options.OneHot).axis, indices.rank + 1)
+    require(depth >= 0, f"its depth is {depth}")
+    limits.check_tensor(replace(indices.type, shape=(*indices.shape, depth)))
+    spaced = indices.reshape(*indices.shape[:axis], 1, *indices.shape[axis:])
+    is_hot = spaced.map("equal", indices.counting(depth).along(axis, spaced.rank))
+    return is_hot.select(node.input(2).reshape(), node.input(3).reshape())
+
+
+@converts("WHERE")
+def where(node: Node) -> Tensor:
+    return selection.non_zero(node.input()).transpose(1, 0)

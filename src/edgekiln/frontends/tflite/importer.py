@@ -1,0 +1,162 @@
+"""Converting a subgraph's operators in turn, and gathering every refusal on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from edgekiln import ir
+from edgekiln.dtypes import Array
+from edgekiln.errors import ModelError, Refusal, UnsupportedError
+from edgekiln.frontends import limits
+from edgekiln.frontends.refusal import Unsupported, refuse_if
+from edgekiln.frontends.tensor import Tensor, constant
+from edgekiln.frontends.tflite import storage
+from edgekiln.frontends.tflite.converters import find_converter
+from edgekiln.frontends.tflite.node import Node
+from edgekiln.frontends.tflite.parsing import Entry, Operator, Subgraph, TensorInfo, item
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a model says whatever the shapes of its inputs."""
+
+    subgraphs: Sequence[Subgraph]
+    entry: Entry
+    _arrays: dict[TensorInfo, Array] = field(default_factory=dict)
+
+    def array(self, info: TensorInfo) -> Array:
+        """Read once, so that graphs for different shapes share their weights."""
+        if info not in self._arrays:
+            self._arrays[info] = storage.read(info)
+        return self._arrays[info]
+
+
+class _Unknown(Exception):
+    """Nothing is known of a tensor, through no fault of the node that reads it."""
+
+
+class Importer:
+    """One conversion of a model."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.refusals: list[Refusal] = []
+        self.converted = 0
+        """Counts an operator once for each call of its subgraph."""
+
+    def run(self, shapes: Mapping[str, ir.Shape]) -> ir.Graph:
+        entry, builder = self.source.entry, ir.Builder()
+        scope, outputs = _Scope(self, builder, depth=0), {}
+        for name, info in entry.inputs:
+            scope.forget([info])
+            with self.blaming(builder, name, "input"):
+                dtype = storage.dtype_of(info)
+                type = ir.TensorType(dtype, tuple(shapes[name]), info.quantization)
+                limits.check_tensor(type)
+                scope.define(info, Tensor(builder, builder.input(name, type), dtype))
+        scope.convert(entry.subgraph)
+        for name, info in entry.outputs:
+            with self.blaming(builder, name, "output"):
+                outputs[name] = scope.tensor(info).at_run_time().value
+        if self.refusals:
+            raise UnsupportedError(list(dict.fromkeys(self.refusals)))
+        # Folding leaves every intermediate constant behind, and some are as large as weights.
+        return builder.finish(outputs).without_dead_nodes()
+
+    @contextmanager
+    def blaming(self, builder: ir.Builder, name: str, op: str) -> Iterator[None]:
+        """Attribute to one node of the model whatever is built, refused or found faulty."""
+        outer, builder.origins = builder.origins, (name,)
+        try:
+            yield
+        except _Unknown:
+            pass
+        except Unsupported as reason:
+            self.refusals.append(Refusal(name, op, str(reason)))
+        except ValueError as fault:  # InvalidGraph, or NumPy's verdict on a constant.
+            raise ModelError(f"node {name!r} ({op}): {fault}") from fault
+        except (MemoryError, OverflowError) as fault:
+            raise ModelError(f"node {name!r} ({op}): a size or a number is too large") from fault
+        finally:
+            builder.origins = outer
+
+
+class _Scope:
+    """The tensors of one call of a subgraph."""
+
+    def __init__(self, importer: Importer, builder: ir.Builder, depth: int) -> None:
+        self._importer, self._builder, self._depth = importer, builder, depth
+        self._tensors: dict[TensorInfo, Tensor | None] = {}
+
+    def convert(self, subgraph: Subgraph) -> None:
+        for operator in subgraph.operators:
+            with self._importer.blaming(self._builder, operator.name, operator.kind):
+                try:
+                    self._convert(operator)
+                except (Unsupported, _Unknown):
+                    self.forget(operator.outputs)
+                    raise
+
+    def forget(self, infos: Sequence[TensorInfo]) -> None:
+        self._tensors.update(dict.fromkeys(infos))
+
+    def define(self, info: TensorInfo, tensor: Tensor) -> None:
+        if not self._depth:  # Names are unique only within a subgraph.
+            tensor.value.name = tensor.value.name or info.name
+        self._tensors[info] = tensor
+
+    def tensor(self, info: TensorInfo) -> Tensor:
+        if info not in self._tensors:
+            is_known = info.is_constant or 0 in info.shape
+            refuse_if(info.is_variable and not is_known, f"{info.name!r} is a variable")
+            ir.require(is_known, f"nothing computes {info.name!r} before it is read")
+            tensor = constant(self._builder, self._importer.source.array(info))
+            tensor.value.type = replace(tensor.value.type, quantization=info.quantization)
+            self.define(info, tensor)
+        if (found := self._tensors[info]) is None:
+            raise _Unknown
+        return found
+
+    def state(self, info: TensorInfo, shape: ir.Shape) -> Tensor:
+        """A variable tensor. Every run starts as LiteRT's first does, with zeros."""
+        ir.require(info.is_variable and not info.is_constant, f"{info.name!r} is not a variable")
+        refuse_if(self._depth, "variables in branches and loops are not supported")
+        if info in self._tensors:
+            return self.tensor(info).reshape(*shape)
+        return constant(self._builder, np.zeros((), storage.dtype_of(info).numpy)).broadcast(shape)
+
+    def subgraph(self, index: int) -> Subgraph:
+        return item(self._importer.source.subgraphs, index, "subgraph")
+
+    def call(self, callee: Subgraph, builder: ir.Builder, given: Sequence[Tensor]) -> list[Tensor]:
+        """Build `callee` on tensors of `builder`."""
+        limits.check_nesting(self._depth + 1)
+        declared = list(map(storage.dtype_of, callee.inputs))
+        ir.require(declared == [x.dtype for x in given], "its inputs do not fit its subgraph's")
+        scope = _Scope(self._importer, builder, self._depth + 1)
+        for info, tensor in zip(callee.inputs, given, strict=True):
+            scope.define(info, tensor)
+        scope.convert(callee)
+        return list(map(scope.tensor, callee.outputs))
+
+    def _convert(self, operator: Operator) -> None:
+        self._importer.converted += 1
+        limits.check_node_count(self._importer.converted)
+        converter = find_converter(operator)
+        ir.require(operator.outputs, "it has no outputs")
+        node = Node(operator, self, self._builder)
+        converted = converter(node)
+        results = [converted] if isinstance(converted, Tensor) else converted
+        refuse_if(node.has_unread_options, "its options are not supported")
+        ir.require(not node.unread_inputs, "it has too many inputs")
+        ir.require(len(results) == len(operator.outputs), f"it must have {len(results)} outputs")
+        for info, result in zip(operator.outputs, results, strict=True):
+            is_new = not (info in self._tensors or info.is_constant)
+            ir.require(is_new, f"{info.name!r} is defined twice")
+            fits = storage.dtype_of(info) == result.dtype
+            ir.require(fits, f"it gives {result.dtype.value}, not {info.element_type}")
+            self.define(info, result)
