@@ -15,8 +15,9 @@ def compile_graph(
     threads: int,
     progress: Callable[[int, int], None] = lambda done, total: None,
     after_pass: Observer | None = None,
+    library: cpu.KernelLibrary | None = None,
 ) -> cpu.Program:
     scheduled = run_passes(graph, pipeline(target), after_pass)
-    program = cpu.generate(scheduled, target, threads, progress)
+    program = cpu.generate(scheduled, target, threads, progress, library)
     manifest = replace(program.package.manifest, macs=graph.macs)
     return replace(program, package=replace(program.package, manifest=manifest))

@@ -43,8 +43,8 @@ def test_a_depthwise_and_pointwise_pair_runs_in_strips(sketch, machine):
 
 
 def test_strips_of_a_symbolic_height(sketch, machine):
-    sketch.keep(separable(sketch, sketch.data(1, 20, symbol("h", 1, 64), 13)))
-    sizes = ({"h": height} for height in (1, 3, 4, 5, 33, 64))
+    sketch.keep(separable(sketch, sketch.data(1, 20, symbol("h", 1, 200), 13)))
+    sizes = ({"h": height} for height in (1, 3, 4, 5, 33, 200))
     layers = sketch.check(machine.but(l2_bytes=32 << 10), *sizes)
     assert any(" + " in layer.kernel for layer in layers)
 

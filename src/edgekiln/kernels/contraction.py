@@ -74,7 +74,9 @@ class ContractionKernel(FusedKernel):
         (left, right), target = self.anchor.inputs, self.site.target
         choose = target.plain_instruction if right.constant is None else target.best_instruction
         self.instruction = i = choose(left.dtype, right.dtype, self.anchor.result.dtype)
-        self.tiling = tiling = tile_product(product, i, target, self.site.threads)
+        self.tiling = tiling = tile_product(
+            product, i, target, self.site.threads, packs_alike=self.site.packs_alike
+        )
         self.blocks = product.depth // tiling.depth if product.depth else 1
         self.weights: Weights
         if right.constant is None:

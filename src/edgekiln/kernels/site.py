@@ -27,12 +27,20 @@ class Site:
     """
 
     def __init__(
-        self, b: Builder, target: Target, threads: int, fail: Callable[[str], None]
+        self,
+        b: Builder,
+        target: Target,
+        threads: int,
+        fail: Callable[[str], None],
+        *,
+        packs_alike: bool,
     ) -> None:
         """`b`'s first parameters are the bases, the arguments and this thread's scratch memory."""
         self.b = b
         self.target = target
         self.threads = threads
+        self.packs_alike = packs_alike
+        """Whether weights must be packed the same for every shape of the data."""
         self.fail = fail
         """Emits code that ends the run with a message, once the kernel is done."""
         self.arguments: list[Argument] = []

@@ -44,6 +44,15 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class Extent:
+    """One constant's bytes in the weights, and the words of the step table that point into it."""
+
+    start: int
+    size: int
+    references: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Partition:
     """A run of layers on one device."""
 
@@ -67,6 +76,7 @@ class Manifest:
     peak_live_bytes: int
     scratch_bytes: int
     """For each thread, after the arena."""
+    constants: tuple[Extent, ...]
     faults: tuple[str, ...]
     """What each check in the code says when it fails."""
     macs: Dim = 0
@@ -111,6 +121,9 @@ class Manifest:
         fields.update(
             requires=tuple(fields["requires"]),
             symbols=symbols,
+            constants=tuple(
+                Extent(c["start"], c["size"], tuple(c["references"])) for c in fields["constants"]
+            ),
             faults=tuple(fields["faults"]),
             inputs=tuple(tensor(**stored) for stored in fields["inputs"]),
             outputs=tuple(tensor(**stored) for stored in fields["outputs"]),

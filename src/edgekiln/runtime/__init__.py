@@ -7,13 +7,14 @@ from edgekiln.package import Package, abi
 from edgekiln.runtime.emulator import Emulator
 from edgekiln.runtime.executable import Executable
 from edgekiln.runtime.hosting import hosting
+from edgekiln.runtime.pool import WeightPool
 
 __all__ = ["Emulator", "Executable", "Runner", "load"]
 
 Runner: TypeAlias = Executable | Emulator
 
 
-def load(package: Package) -> Runner:
+def load(package: Package, pool: WeightPool | None = None) -> Runner:
     """Raises TargetError if the code can be neither run nor emulated here."""
     m = package.manifest
     if m.abi != abi.VERSION:
@@ -21,4 +22,4 @@ def load(package: Package) -> Runner:
     way, obstacle = hosting(m.architecture, m.requires)
     if obstacle:
         raise TargetError(f"code for {m.target} cannot run here: {obstacle}")
-    return Emulator(package) if way == "qemu" else Executable(package)
+    return Emulator(package) if way == "qemu" else Executable(package, pool)

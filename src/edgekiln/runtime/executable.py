@@ -6,11 +6,12 @@ import weakref
 from collections.abc import Mapping
 
 from edgekiln.dtypes import Array
-from edgekiln.package import Package, abi, allocate
+from edgekiln.package import Manifest, Package, abi, allocate
 from edgekiln.package.abi import Frame
 from edgekiln.runtime.code import Code
 from edgekiln.runtime.frames import empty_outputs, finished, symbol_values, symbol_words
 from edgekiln.runtime.observing import Observer, hook_for
+from edgekiln.runtime.pool import WeightPool, Weights
 from edgekiln.runtime.signature import match_inputs
 from edgekiln.runtime.team import Workers
 
@@ -18,14 +19,13 @@ from edgekiln.runtime.team import Workers
 class _Context:
     """What one run needs to itself."""
 
-    def __init__(self, package: Package, workers: Workers | None) -> None:
-        m = package.manifest
+    def __init__(self, m: Manifest, weights: Weights, workers: Workers | None) -> None:
         self.workers = workers
         self.arena = allocate(m.arena_bytes + m.scratch_bytes * (m.threads if workers else 1))
         words = Frame.TENSORS + len(m.inputs) + len(m.outputs) + len(m.symbols)
         self.frame = (ctypes.c_uint64 * words)()
         self.frame[Frame.TEAM] = workers.address if workers else 0
-        self.frame[Frame.WEIGHTS] = package.weights.ctypes.data
+        self.frame[Frame.WEIGHTS] = weights.blob.ctypes.data
         self.frame[Frame.ARENA] = self.arena.ctypes.data
         self.address = ctypes.addressof(self.frame)
 
@@ -37,8 +37,8 @@ class Executable:
     alone in an arena of their own, so that cores are not oversubscribed.
     """
 
-    def __init__(self, package: Package) -> None:
-        self.package = package
+    def __init__(self, package: Package, pool: WeightPool | None = None) -> None:
+        self.weights = pool.share(package) if pool else Weights(package.weights)
         self.manifest = package.manifest
         self._code = Code(package.code)
         self._run = self._code.function(self.manifest.entry_points[abi.RUN])
@@ -82,10 +82,10 @@ class Executable:
         try:
             work = self._unstarted.pop()
         except IndexError:
-            return self._alone, _Context(self.package, None)
+            return self._alone, _Context(self.manifest, self.weights, None)
         try:
             workers = None if work is None else Workers(self._code, work, self.manifest.threads)
-            return self._leading, _Context(self.package, workers)
+            return self._leading, _Context(self.manifest, self.weights, workers)
         except BaseException:
             self._unstarted.append(work)
             raise

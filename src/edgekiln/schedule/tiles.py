@@ -1,7 +1,7 @@
 """Chooses register tiles, cache blocks and tasks, from a rough model of a core's cycles."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from math import prod
 
@@ -53,8 +53,14 @@ class Tiling:
 
 @cache
 def tile_product(
-    product: Product, instruction: Instruction, target: Target, threads: int
+    product: Product,
+    instruction: Instruction,
+    target: Target,
+    threads: int,
+    *,
+    packs_alike: bool = False,
 ) -> Tiling:
+    """If it `packs_alike`, the panels' width and depth do not depend on the number of pixels."""
     p, (m, n) = product, (instruction.m, instruction.n)
     steps = p.taps * _ceil(p.depth, instruction.k)
     vectors = _ceil(p.channels, n)
@@ -69,7 +75,12 @@ def tile_product(
         )
         return p.groups * runs * per_step * (steps + 4)
 
-    tile = min(_register_tiles(target, instruction), key=lambda tile: (cycles(p.rows, tile), tile))
+    tiles = list(_register_tiles(target, instruction))
+    if packs_alike:
+        large = replace(p, images=1, rows=64, width=64, joins_rows=True)
+        wide = tile_product(large, instruction, target, 1).channels // n
+        tiles = [tile for tile in tiles if tile[1] == wide]
+    tile = min(tiles, key=lambda tile: (cycles(p.rows, tile), tile))
     pixels, channels = tile[0] * m, tile[1] * n
     panels = p.groups * _ceil(p.channels, channels)
     weight_bytes = p.groups * p.channels * p.taps * p.depth * instruction.right.size
@@ -97,7 +108,7 @@ def tile_product(
     task_channels = task_panels * channels
     if p.groups > 1:
         task_channels = task_panels // (panels // p.groups) * p.channels
-    has_reuse = task_rows * p.width > pixels and p.has_fixed_depth
+    has_reuse = (packs_alike or task_rows * p.width > pixels) and p.has_fixed_depth
     block_bytes = p.taps * min(channels, vectors * n) * instruction.right.size
     depth = _block_depth(p.depth, target.l2_bytes // 8 // block_bytes) if has_reuse else p.depth
     return Tiling(

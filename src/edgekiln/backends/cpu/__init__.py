@@ -1,5 +1,6 @@
 """The CPU back end: loop IR, through LLVM, to one freestanding code image."""
 
+from edgekiln.backends.cpu.library import KernelLibrary
 from edgekiln.backends.cpu.program import Program, generate
 
-__all__ = ["Program", "generate"]
+__all__ = ["KernelLibrary", "Program", "generate"]

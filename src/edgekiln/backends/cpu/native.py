@@ -1,5 +1,6 @@
 """LLVM, which selects instructions and allocates registers. No optimisation pass is run."""
 
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import Self
@@ -22,7 +23,7 @@ class ImageBuilder:
         self.target = target
         self.definitions: list[Definition] = []
         self._batch: list[Definition] = []
-        self._objects: list[Future[bytes]] = []
+        self._objects: dict[str, Future[bytes]] = {}
         self._background = ThreadPoolExecutor(1)
 
     def __enter__(self) -> Self:
@@ -33,17 +34,24 @@ class ImageBuilder:
 
     def add(self, name: str, function: Function) -> None:
         if sum(len(definition.text) for definition in self._batch) > _BATCH_CHARACTERS:
-            self._submit()
+            self.end_batch()
         self._batch.append(render(name, function, self.target))
         self.definitions.append(self._batch[-1])
 
-    def finish(self) -> Image:
-        self._submit()
-        return link([future.result() for future in self._objects])
+    def end_batch(self) -> None:
+        if self._batch:
+            text = module_text(self._batch, self.target)
+            compiled = self._background.submit(object_code, text, self.target)
+            self._objects.update((definition.name, compiled) for definition in self._batch)
+            self._batch = []
 
-    def _submit(self) -> None:
-        text, self._batch = module_text(self._batch, self.target), []
-        self._objects.append(self._background.submit(object_code, text, self.target))
+    def object_with(self, name: str) -> bytes:
+        return self._objects[name].result()
+
+    def finish(self, others: Iterable[bytes] = ()) -> Image:
+        """Link the functions, with `others` objects that were compiled before."""
+        self.end_batch()
+        return link(list(dict.fromkeys([*map(self.object_with, self._objects), *others])))
 
 
 def object_code(text: str, target: Target) -> bytes:

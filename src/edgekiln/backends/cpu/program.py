@@ -1,5 +1,6 @@
 """Assembles a scheduled graph's kernels, memory plan and weights into a package."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -8,11 +9,22 @@ import numpy as np
 
 from edgekiln.backends.cpu import entry, native, threads
 from edgekiln.backends.cpu.entry import Record
+from edgekiln.backends.cpu.library import KernelLibrary
 from edgekiln.backends.cpu.steps import KernelCall, StepFunctions
 from edgekiln.dtypes import Array
 from edgekiln.ir import Graph
 from edgekiln.loops.llvm import Definition, module_text
-from edgekiln.package import Layer, Location, Manifest, Package, Partition, Tensor, abi, allocate
+from edgekiln.package import (
+    Extent,
+    Layer,
+    Location,
+    Manifest,
+    Package,
+    Partition,
+    Tensor,
+    abi,
+    allocate,
+)
 from edgekiln.package.abi import Frame
 from edgekiln.schedule import (
     Buffer,
@@ -48,6 +60,7 @@ class _Addresses:
         self._plan = plan
         self._first_output = Frame.TENSORS + len(graph.inputs)
         self.constants: dict[Buffer, int] = {}
+        self.references: dict[Buffer, list[int]] = defaultdict(list)
         self.weight_bytes = aligned(first_constant)
 
     def of(self, buffer: Buffer, offset: int = 0) -> tuple[int, int]:
@@ -63,7 +76,11 @@ class _Addresses:
 
 
 def generate(
-    graph: Graph, target: Target, thread_count: int, progress: Callable[[int, int], None]
+    graph: Graph,
+    target: Target,
+    thread_count: int,
+    progress: Callable[[int, int], None],
+    library: KernelLibrary | None = None,
 ) -> Program:
     """`graph` has been through the pipeline. `progress` is told the steps done and their total."""
     steps = assign_storage(graph)
@@ -74,11 +91,12 @@ def generate(
     input_slots = {unknown: symbol_slots[unknown] for unknown in graph.symbols}
 
     with native.ImageBuilder(target) as image:
-        functions, calls = StepFunctions(image, thread_count, symbol_slots), []
+        functions, calls = StepFunctions(image, thread_count, symbol_slots, library), []
         for step in steps:
             calls.append(functions.add(step))
             progress(len(calls), len(steps))
 
+        image.end_batch()  # What follows belongs to this image alone.
         width = max([1, *(call.threads for call in calls)])
         image.add(
             threads.PERFORM, entry.perform(functions.names, plan.size, functions.scratch_bytes)
@@ -90,7 +108,7 @@ def generate(
         table_words = sum(Record.WORDS + 2 * len(call.arguments) for call in calls)
         addresses = _Addresses(graph, plan, 8 * table_words)
         weights = _weights(_step_table(calls, addresses), addresses)
-        code, offsets = image.finish()
+        code, offsets = functions.link()
 
     pairs = zip(steps, calls, strict=True)
     layers = tuple(
@@ -110,6 +128,10 @@ def generate(
         arena_bytes=plan.size,
         peak_live_bytes=plan.peak_live,
         scratch_bytes=functions.scratch_bytes,
+        constants=tuple(
+            Extent(start, buffer.size, tuple(addresses.references[buffer]))
+            for buffer, start in addresses.constants.items()
+        ),
         faults=tuple(functions.faults),
     )
 
@@ -122,7 +144,9 @@ def _step_table(calls: Sequence[KernelCall], addresses: _Addresses) -> Array:
     for call, layer in zip(calls, accumulate(int(call.threads > 0) for call in calls), strict=True):
         distance = Record.WORDS * len(calls) + len(arguments) - len(records)
         records += [call.function, call.threads, 8 * distance, layer]
-        arguments += [word for argument in call.arguments for word in addresses.of(*argument)]
+        for buffer, offset in call.arguments:
+            arguments += addresses.of(buffer, offset)
+            addresses.references[buffer].append(Record.WORDS * len(calls) + len(arguments) - 1)
     return np.array(records + arguments, "<i8")
 
 

@@ -8,6 +8,8 @@ from math import prod
 from typing import NamedTuple
 
 from edgekiln.backends.cpu.control import steer
+from edgekiln.backends.cpu.library import CompiledKernel, KernelLibrary
+from edgekiln.backends.cpu.link import Image
 from edgekiln.backends.cpu.native import ImageBuilder
 from edgekiln.dtypes import DType
 from edgekiln.kernels import Argument, Kernel, Site, make_kernel
@@ -33,10 +35,18 @@ class StepFunctions:
     """Adds steps' functions to an image. Steps that differ only in their data share one."""
 
     def __init__(
-        self, image: ImageBuilder, threads: int, symbol_slots: Mapping[Symbol, int]
+        self,
+        image: ImageBuilder,
+        threads: int,
+        symbol_slots: Mapping[Symbol, int],
+        library: KernelLibrary | None,
     ) -> None:
         self._image, self._threads, self._symbol_slots = image, threads, symbol_slots
+        self._packs_alike, self._library = library is not None, library or KernelLibrary()
         self._numbers: dict[Hashable, int] = {}
+        self._reused: dict[Hashable, CompiledKernel] = {}
+        self._reusable: dict[Hashable, tuple[str, int]] = {}
+        self._checks = 0
         self.names: list[str] = []
         self.faults: dict[str, int] = {}
         self.scratch_bytes = 0
@@ -48,17 +58,28 @@ class StepFunctions:
             b.bind(unknown, b.load(frame, slot, DType.i64))
 
         def fail(message: str) -> None:
+            self._checks += 1
             number = self.faults.setdefault(message, len(self.faults) + 1)
             b.store(frame, Frame.FAULT, b.word(number))
 
-        site = Site(b, self._image.target, self._threads, fail)
+        site = Site(b, self._image.target, self._threads, fail, packs_alike=self._packs_alike)
         if isinstance(step, Compute):
             return self._add_kernel(step, site)
         self._define("steer", b.finish(steer(step, site, frame, self._symbol_slots)))
         return KernelCall(len(self.names) - 1, 0, site.arguments, "")
 
+    def link(self) -> Image:
+        """Finish the image, and leave its kernels in the library."""
+        image = self._image.finish(kernel.elf for kernel in self._reused.values())
+        new = {
+            key: CompiledKernel(name, self._image.object_with(name), scratch_bytes)
+            for key, (name, scratch_bytes) in self._reusable.items()
+        }
+        self._library.keep(self._reused | new)
+        return image
+
     def _define(self, stem: str, function: Function) -> None:
-        self.names.append(f"{stem}_{len(self.names)}")
+        self.names.append(f"{stem}_{next(self._library.numbers)}")
         self._image.add(self.names[-1], function)
 
     def _add_kernel(self, step: Compute, site: Site) -> KernelCall:
@@ -66,10 +87,20 @@ class StepFunctions:
         kernel = make_kernel(site, step.op, operands, site.bind(step.result))
         counts = [ceil_div(*pair) for pair in zip(step.result.shape, kernel.task, strict=True)]
 
-        number = self._numbers.setdefault(kernel.signature(), len(self.names))
+        key = kernel.signature(), *self._symbol_slots.items()
+        number = self._numbers.setdefault(key, len(self.names))
         if number == len(self.names):
-            _run_tasks(site.b, kernel, step.result, counts)
-            self._define(kernel.description.split()[0].strip(","), site.b.finish(product(counts)))
+            if known := self._library.kernels.get(key):
+                self._reused[key], site.scratch_bytes = known, known.scratch_bytes
+                self.names.append(known.name)
+            else:
+                checks = self._checks
+                _run_tasks(site.b, kernel, step.result, counts)
+                self._define(
+                    kernel.description.split()[0].strip(","), site.b.finish(product(counts))
+                )
+                if checks == self._checks:  # A fault's number means nothing in another image.
+                    self._reusable[key] = self.names[-1], site.scratch_bytes
             self.scratch_bytes = max(self.scratch_bytes, site.scratch_bytes)
         worthwhile = min(prod(map(upper, counts)), kernel.cycles // _LEAST_CYCLES_PER_THREAD)
         threads = max(1, min(self._threads, worthwhile))

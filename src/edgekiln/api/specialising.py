@@ -1,0 +1,73 @@
+"""Running a model whose shapes are known only from its inputs."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+from edgekiln import runtime
+from edgekiln.api.job import Family, Job
+from edgekiln.dtypes import Array
+from edgekiln.errors import ValuesNeeded
+from edgekiln.runtime.pool import WeightPool
+from edgekiln.runtime.signature import check_names, checked_array
+
+_MOST_PLANS = 8
+_SHAPES_BEFORE_WARNING = 6
+
+_Shapes = tuple[tuple[int, ...], ...]
+_Values = tuple[tuple[str, bytes], ...]
+
+
+class Specialiser:
+    """Compiles a plan for each new set of shapes, and of values that decide shapes.
+
+    It keeps the latest few. They share their weights, and any kernels that they have in common.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._inputs, self._open = job.source.model.inputs, job.open_inputs()
+        self._job = job = replace(job, family=Family())
+        # With its shape, since an input that is small in one call may be bulk data in the next.
+        self._deciding: set[tuple[str, tuple[int, ...]]] = set()
+        self._met: set[_Shapes] = set()
+        pool, names = WeightPool(), self._open
+
+        # No reference to `self`, so that dropping the model stops its threads at once.
+        @lru_cache(_MOST_PLANS)
+        def plan(shapes: _Shapes, values: _Values) -> runtime.Runner:
+            settled = job.with_shapes(dict(zip(names, shapes, strict=True)))
+            settled = replace(settled, values=dict(values))
+            return runtime.load(settled.cached() or settled.compile(), pool)
+
+        self._plan = plan
+
+    def run(self, inputs: Mapping[str, object]) -> dict[str, Array]:
+        check_names(inputs, [x.name for x in self._inputs])
+        arrays = {x.name: checked_array(x.name, inputs[x.name], x.dtype) for x in self._inputs}
+        shapes = {name: arrays[name].shape for name in self._open}
+        while True:
+            deciding = (name for name, x in arrays.items() if (name, x.shape) in self._deciding)
+            values = tuple((name, arrays[name].tobytes()) for name in deciding)
+            try:
+                plan = self._plan(tuple(shapes.values()), values)
+            except ValuesNeeded as need:
+                needed = {name: arrays[name] for name in need.inputs}
+                self._job.with_shapes(shapes).with_values(needed)  # Refuses a wrong shape.
+                self._deciding.update((name, array.shape) for name, array in needed.items())
+            else:
+                self._count(tuple(shapes.values()))
+                return plan.run(arrays)
+
+    def _count(self, shapes: _Shapes) -> None:
+        if len(self._met) < _SHAPES_BEFORE_WARNING and shapes not in self._met:
+            self._met.add(shapes)
+            if len(self._met) == _SHAPES_BEFORE_WARNING:
+                warnings.warn(
+                    f"this model has been compiled for {len(self._met)} different shapes. To compile "
+                    "once for all of them, give edgekiln.compile a range for each dimension that "
+                    f"varies, as in shapes={{{self._open[0]!r}: (1, range(1, 513), ...)}}",
+                    stacklevel=4,
+                )
