@@ -130,3 +130,14 @@ def test_log_sum_exp_survives_extremes():
 def test_columns_to_image():
     window = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 2, 1]}
     check_fed("Col2Im", random(2, 12, 12), ints(5, 6), ints(2, 3), **window)
+
+
+def test_deformable_convolution():
+    window = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 2, 1]}
+    arrays = random(2, 6, 5, 6), random(3, 2, 2, 3), random(2, 24, 4, 3), random(3)
+    check_fed("DeformConv", *arrays, random(2, 12, 4, 3), group=3, offset_group=2, **window)
+
+
+def test_log_softmax_keeps_small_losses():
+    (y,) = run_compiled(*fed("LogSoftmax", floats([0, -30], [5, 5])))
+    np.testing.assert_allclose(y, [[-np.exp(-30), -30], [-np.log(2)] * 2], rtol=1e-6)

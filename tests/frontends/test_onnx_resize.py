@@ -100,3 +100,16 @@ def test_whole_factors_repeat_only_where_the_rounding_agrees():
     x, scales = random(1, 2, 3, 4), floats(1, 1, 2, 3)
     assert ops_of(check_single("Resize", x, None, scales), ops.Repeat) == [ops.Repeat((1, 1, 2, 3))]
     assert not ops_of(check_single("Resize", x, None, scales, nearest_mode="floor"), ops.Repeat)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_antialiasing(mode):
+    options = {"mode": mode, "antialias": 1, "exclude_outside": 1}
+    check_single("Resize", random(1, 2, 13, 9), None, None, ints(1, 2, 4, 14), **options)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_cropping_fills_what_lies_outside(mode):
+    options = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 7.0}
+    region = floats(0, 0, -0.2, 0.9, 1, 1, 0.83, 0.15)
+    check_single("Resize", random(1, 2, 6, 7), region, None, ints(1, 2, 5, 4), mode=mode, **options)

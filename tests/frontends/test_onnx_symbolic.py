@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+import edgekiln
 from edgekiln.errors import UnsupportedError
 from edgekiln.symbolic import symbol
 from tests.frontends.onnx_models import (
@@ -28,6 +29,14 @@ def check_sizes(proto):
     for shape in (1, 4, 5, 6), (2, 4, 6, 8), (3, 4, 7, 10):
         feeds = {"x": random(*shape)}
         assert_same(evaluate(graph, feeds), run_onnxruntime(proto, feeds))
+
+
+def check_compiled_sizes(proto):
+    ranges = (range(1, 9), 4, range(5, 65), range(6, 65, 2))
+    compiled = edgekiln.compile(proto, {"x": ranges}, threads=1)
+    for shape in (1, 4, 5, 6), (2, 4, 6, 8), (3, 4, 23, 10):
+        feeds = {"x": random(*shape)}
+        assert_same(compiled.run(feeds).values(), run_onnxruntime(proto, feeds))
 
 
 def from_shape(*nodes, **constants):
@@ -90,6 +99,51 @@ def test_dimensions_survive_other_element_types(dtype):
     check_sizes(proto)
 
 
+@pytest.mark.parametrize(
+    "proto",
+    [
+        from_shape(node("Identity", "s", "y")),
+        from_shape(node("Equal", "h six", "y"), six=ints(6)),
+        from_shape(node("CastLike", "h x", "f"), node("Div", "x f", "y")),
+        from_shape(node("CastLike", "h x", "f"), node("Div", "f two", "y"), two=floats(2)),
+        from_shape(
+            node("Squeeze", "h", "top"),
+            node("Range", "top one down", "y"),
+            one=np.int64(1),
+            down=np.int64(-2),
+        ),
+        single("ArgMax", DECLARED, axis=2),
+        single("Trilu", DECLARED),
+        single("TopK", DECLARED, ints(3), axis=2, outputs="y at"),
+        single("NonZero", DECLARED),
+        *(
+            single("Pad", DECLARED, ints(0, 0, 2, 0, 0, 0, 1, 3), mode=mode)
+            for mode in ("reflect", "edge", "wrap")
+        ),
+    ],
+    ids=lambda proto: proto.graph.node[-1].op_type,
+)
+def test_dimensions_as_data(proto):
+    check_compiled_sizes(proto)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize(
+    "rule",
+    ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"],
+)
+def test_resizing_axes_that_vary(mode, rule):
+    options = {"mode": mode, "coordinate_transformation_mode": rule}
+    check_sizes(single("Resize", DECLARED, None, floats(1, 1, 0.5, 2), **options))
+    check_sizes(single("Resize", DECLARED, None, None, ints(16, 1), axes=[2, 3], **options))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_a_halved_map_is_resized_back(mode):
+    halved = node("MaxPool", "x", "halved", kernel_shape=[2, 2], strides=[2, 2])
+    check_compiled_sizes(from_shape(halved, node("Resize", "halved _ _ s", "y", mode=mode)))
+
+
 def test_a_pooled_map_is_resized_back():
     pooled = node("GlobalMaxPool", "x", "pooled")
     check_sizes(from_shape(pooled, node("Resize", "pooled _ _ s", "y", mode="linear")))
@@ -114,13 +168,8 @@ def test_expand_as_pytorch_exports_it():
         single("Add", DECLARED, random(5, 1)),
         single("Squeeze", DECLARED),
         single("Reshape", DECLARED, ints(-1, 7)),
-        single("Gather", DECLARED, ints(5), axis=2),
-        single("Resize", DECLARED, None, floats(1, 1, 2, 2), mode="linear"),
-        single("Resize", DECLARED, None, floats(1, 1, 2, 2), nearest_mode="floor"),
-        single("Resize", DECLARED, None, floats(1, 1, 1.5, 1)),
-        from_shape(node("Equal", "h six", "y"), six=ints(6)),
-        from_shape(node("CastLike", "h x", "f"), node("Div", "x f", "y")),
-        from_shape(node("CastLike", "h x", "f"), node("Div", "f two", "y"), two=floats(2)),
+        single("Resize", DECLARED, None, floats(1, 1, 0.5, 2), mode="linear", antialias=1),
+        single("Resize", DECLARED, None, floats(1, 1, 0.7, 1)),
     ],
     ids=lambda proto: proto.graph.node[-1].op_type,
 )

@@ -25,10 +25,10 @@ AUTO_PADS = ["SAME_UPPER", "SAME_LOWER", "VALID"]
 
 
 def geometries(count, seed):
-    """Random 1-D and 2-D windows, each with the extents of a map that it fits."""
+    """Random windows of up to three axes, each with the extents of a map that it fits."""
     rng = np.random.default_rng(seed)
     for _ in range(count):
-        rank = rng.choice([1, 2, 2])
+        rank = rng.choice([1, 2, 2, 3])
         kernel, strides, dilations = rng.integers(1, [[5], [5], [4]], (3, rank))
         window = {
             "kernel_shape": kernel.tolist(),
@@ -122,6 +122,8 @@ def test_max_pool(ceil_mode):
 def test_average_pool(ceil_mode, include):
     for window, extents in geometries(80, ceil_mode):
         x = random(2, 2, *extents)
+        if ceil_mode and include:
+            del window["dilations"]  # Their overhang is refused.
         check_single("AveragePool", x, ceil_mode=ceil_mode, count_include_pad=include, **window)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from edgekiln import ops
 from edgekiln.dtypes import DType
+from edgekiln.frontends.normalizing import softmax
 from edgekiln.frontends.products import matmul, transposed
 from edgekiln.frontends.refusal import fixed
 from edgekiln.frontends.tensor import Tensor, apply, concat
@@ -58,7 +59,7 @@ def attend(
     capped = (scores / cap).map("tanh") * cap if cap > 0 else scores
     biased = capped if bias is None else capped + bias
     require(biased.shape == scores.shape, f"the mask does not fit the scores {scores.type}")
-    weights = apply(ops.Softmax(3), biased.cast(precision or biased.dtype)).cast(values.dtype)
+    weights = softmax(biased.cast(precision or biased.dtype), 3).cast(values.dtype)
     result = matmul(weights, values)
     if bias is not None:
         is_blind = bias.with_rank(4).reduce("max", [3]).map("equal", -np.inf)

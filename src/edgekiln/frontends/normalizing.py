@@ -2,8 +2,13 @@
 
 from collections.abc import Sequence
 
-from edgekiln.frontends.tensor import Tensor
+import numpy as np
+
+from edgekiln import ops
+from edgekiln.dtypes import DType
+from edgekiln.frontends.tensor import Tensor, apply
 from edgekiln.ir import require
+from edgekiln.symbolic import upper
 
 
 def inverse_magnitude(x: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
@@ -19,3 +24,23 @@ def standardize(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor,
     centred = wide - mean  # The one-pass formula would cancel when the mean is large.
     inverse = inverse_magnitude(centred, axes, epsilon)
     return (centred * inverse).cast(x.dtype), mean, inverse
+
+
+def softmax(x: Tensor, axis: int) -> Tensor:
+    """Half precision is rounded at each step, as ONNX defines it, unless its sum could overflow."""
+    if x.dtype != DType.f16 or upper(x.shape[axis]) > int(np.finfo(np.float16).max):
+        return apply(ops.Softmax(axis), x)
+    powers = (x - x.reduce("max", [axis])).map("exp")
+    return powers / powers.reduce("sum", [axis])
+
+
+def log_partition(shifted: Tensor, axes: Sequence[int]) -> Tensor:
+    """`log(Σ exp(shifted))`, where the greatest element is 0.
+
+    Its term, 1, stays out of the sum, so that a probability near 1 keeps its digits.
+    """
+    wide = shifted.widened()
+    is_top = wide.map("equal", 0)
+    lesser = is_top.select(wide.scalar(0), wide.map("exp")).reduce("sum", axes)
+    ties = is_top.cast(wide.dtype).reduce("sum", axes) - 1
+    return (lesser + ties).map("log1p").cast(shifted.dtype)

@@ -12,9 +12,10 @@ from typing import TypeAlias
 import numpy as np
 
 from edgekiln import ops
-from edgekiln.dtypes import Array
+from edgekiln.dtypes import Array, DType
+from edgekiln.frontends import warping
 from edgekiln.frontends.refusal import fixed, refuse_if
-from edgekiln.frontends.tensor import Tensor, apply
+from edgekiln.frontends.tensor import Tensor, apply, concat
 from edgekiln.ir import Shape
 from edgekiln.symbolic import Dim
 
@@ -79,7 +80,7 @@ def nearest(x: Tensor, grids: Mapping[int, Grid], roundings: Mapping[int, Roundi
     factors = [1] * x.rank
     for axis, grid in grids.items():
         extent, rounding = x.shape[axis], roundings[axis]
-        if factor := _repetition(grid, extent, rounding):
+        if factor := repetition(grid, extent, rounding):
             factors[axis] = factor
         else:
             x = x.take(axis, _nearest_positions(grid, extent, rounding))
@@ -99,6 +100,31 @@ def interpolate(
     return apply(ops.Resample(axes), x, *tables) if axes else x
 
 
+def nearest_at(x: Tensor, axis: int, coordinates: Tensor, rounding: str) -> Tensor:
+    """Like `nearest`, at f64 coordinates that the graph computes because a size varies."""
+    whole = {
+        "round_prefer_floor": lambda at: (at - 0.5).map("ceil"),
+        "round_prefer_ceil": lambda at: (at + 0.5).map("floor"),
+    }.get(rounding, lambda at: at.map(rounding))(coordinates)
+    return x.gather(axis, _inside(whole, x.shape[axis]))
+
+
+def interpolate_at(x: Tensor, coordinates: Mapping[int, Tensor], mode: str, slope: float) -> Tensor:
+    """Like `interpolate`, at coordinates that the graph computes because a size varies."""
+    refuse_if(not x.dtype.is_float, f"cannot interpolate {x.dtype.value}")
+    axes = tuple(sorted(coordinates))
+    tables: list[Tensor] = []
+    for axis in axes:
+        taps = warping.taps(coordinates[axis].along(0, 2), mode, slope)
+        tables.append(concat([_inside(tap.position, x.shape[axis]) for tap in taps], 1))
+        tables.append(concat([tap.weight.cast(x.dtype) for tap in taps], 1))
+    return apply(ops.Resample(axes), x, *tables) if axes else x
+
+
+def _inside(whole: Tensor, extent: Dim) -> Tensor:
+    return whole.clip(0, whole.size(extent - 1)).cast(DType.i32)
+
+
 def fill_outside(y: Tensor, grids: Mapping[int, Grid], shape: Shape, value: float) -> Tensor:
     """`y`, with `value` for the samples that lie beyond the edges of an input of this shape."""
     for axis, grid in grids.items():
@@ -114,7 +140,7 @@ def _nearest_positions(grid: Grid, extent: Dim, rounding: Rounding) -> Array:
     return grid.nearest(fixed(grid.size, "the new size"), rounding).clip(0, last)
 
 
-def _repetition(grid: Grid, extent: Dim, rounding: Rounding) -> int | None:
+def repetition(grid: Grid, extent: Dim, rounding: Rounding) -> int | None:
     """The factor for which every sample `i` is the input `i // factor`, if there is one."""
     factor = grid.size // extent
     if not isinstance(factor, int) or factor < 1 or factor * extent != grid.size:

@@ -19,7 +19,7 @@ import numpy as np
 from edgekiln import ops
 from edgekiln.dtypes import Array, DType
 from edgekiln.frontends import dimensions, limits
-from edgekiln.frontends.refusal import Unsupported
+from edgekiln.frontends.refusal import NotForAllSizes, Unsupported
 from edgekiln.ir import Builder, InvalidGraph, Op, Shape, TensorType, Value, fold
 from edgekiln.ir.graph import infer
 from edgekiln.symbolic import Dim, lower, symbol, upper
@@ -285,10 +285,7 @@ def apply_many(op: Op, *operands: Tensor) -> list[Tensor]:
     except InvalidGraph as fault:
         if all(operand.type.is_static for operand in operands):
             raise
-        # The model may well be sound at the sizes that its author had in mind.
-        raise Unsupported(
-            f"not valid for all sizes; a range may need a step or a higher start: {fault}"
-        ) from None
+        raise NotForAllSizes(fault) from None
 
 
 def _apply_to_values(op: Op, operands: Sequence[Tensor]) -> list[Tensor]:

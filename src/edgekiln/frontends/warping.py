@@ -12,10 +12,8 @@ from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import require
 from edgekiln.symbolic import Dim, upper
 
-_CUBIC_SLOPE = -0.75
 
-
-class _Tap(NamedTuple):
+class Tap(NamedTuple):
     position: Tensor
     weight: Tensor
 
@@ -41,7 +39,7 @@ def weighted_taps(
     shape, extents = pixels.shape[:-1], x.shape[2:]
     table = pixels.reshape(reduce(operator.mul, shape), x.shape[1])
     axes = [
-        [(*_resolve(tap.position, extent, edge), tap.weight) for tap in _taps(coordinate, mode)]
+        [(*_resolve(tap.position, extent, edge), tap.weight) for tap in taps(coordinate, mode)]
         for coordinate, extent in zip(coordinates, extents, strict=True)
     ]
     for corner in product(*axes):
@@ -54,24 +52,24 @@ def weighted_taps(
         yield term
 
 
-def _taps(coordinate: Tensor, mode: str) -> list[_Tap]:
+def taps(coordinate: Tensor, mode: str, slope: float = -0.75) -> list[Tap]:
+    """The whole coordinates around one. `slope` is that of the cubic kernel at distance 1."""
     if mode == "nearest":
-        return [_Tap(coordinate.map("round"), coordinate.scalar(1))]
+        return [Tap(coordinate.map("round"), coordinate.scalar(1))]
     below = coordinate.map("floor")
     behind = coordinate - below
     ahead = -behind + 1
     if mode == "linear":
-        return [_Tap(below, ahead), _Tap(below + 1, behind)]
-    weights = _far(behind + 1), _near(behind), _near(ahead), _far(ahead + 1)
-    return [_Tap(below + offset, weight) for offset, weight in enumerate(weights, -1)]
+        return [Tap(below, ahead), Tap(below + 1, behind)]
 
+    def near(d: Tensor) -> Tensor:
+        return (d * (slope + 2) - (slope + 3)) * d * d + 1
 
-def _near(distance: Tensor) -> Tensor:
-    return (distance * (_CUBIC_SLOPE + 2) - (_CUBIC_SLOPE + 3)) * distance * distance + 1
+    def far(d: Tensor) -> Tensor:
+        return (((d - 5) * d + 8) * d - 4) * slope
 
-
-def _far(distance: Tensor) -> Tensor:
-    return (((distance - 5) * distance + 8) * distance - 4) * _CUBIC_SLOPE
+    weights = far(behind + 1), near(behind), near(ahead), far(ahead + 1)
+    return [Tap(below + offset, weight) for offset, weight in enumerate(weights, -1)]
 
 
 def _resolve(position: Tensor, extent: Dim, edge: str) -> tuple[Tensor, Tensor]:

@@ -23,7 +23,7 @@ def _function(node: Node) -> str:
 
 
 @converts("Neg", "Abs", "Floor", "Ceil", "Round", "Not", "BitwiseNot")
-@converts("Sqrt", "Exp", "Log", "Log1p", "Sigmoid")
+@converts("Sqrt", "Exp", "Log1p", "Sigmoid")
 @converts("Sin", "Cos", "Tan", "Asin", "Acos", "Atan")
 @converts("Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh")
 def unary(node: Node) -> Tensor:

@@ -1,11 +1,13 @@
 """Ops that combine the elements along some axes."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from edgekiln import ops
 from edgekiln.dtypes import DType
+from edgekiln.frontends import normalizing
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node, resolve_axes, resolve_axis
 from edgekiln.frontends.refusal import fixed
@@ -37,7 +39,7 @@ _REDUCTIONS: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
     "ReduceProd": lambda x, axes: x.reduce("prod", axes),
     "ReduceMax": lambda x, axes: _extreme(x, "max", axes),
     "ReduceMin": lambda x, axes: _extreme(x, "min", axes),
-    "ReduceMean": Tensor.mean,
+    "ReduceMean": lambda x, axes: x.widened().mean(axes).cast(x.dtype),
     "ReduceSumSquare": lambda x, axes: (x * x).reduce("sum", axes),
     "ReduceL1": lambda x, axes: abs(x).reduce("sum", axes),
 }
@@ -54,8 +56,11 @@ def reduction(node: Node) -> Tensor:
     listed = node.moved_integers("axes", 1, since=13 if node.op_type == "ReduceSum" else 18)
     x = node.input()
     axes = resolve_axes(listed or range(0 if none_means_none else x.rank), x.rank)
-    wide = x.cast(DType.f64) if x.dtype.is_integer and node.op_type in _REAL_REDUCTIONS else x
-    y = (_REDUCTIONS | _REAL_REDUCTIONS)[node.op_type](wide.widened(), axes).cast(x.dtype)
+    if node.op_type in _REAL_REDUCTIONS:
+        real = x.widened() if x.dtype.is_float else x.cast(DType.f64)
+        y = _REAL_REDUCTIONS[node.op_type](real, axes).cast(x.dtype)
+    else:
+        y = _REDUCTIONS[node.op_type](x, axes)
     return y if keep else y.squeeze(axes)
 
 
@@ -118,15 +123,25 @@ def softmax(node: Node) -> Tensor:
     if node.op_type == "Hardmax":
         is_first = rows.positions(axis).map("equal", extreme_position(rows, "max", axis))
         return is_first.cast(x.dtype).reshape(*x.shape)
-    return apply(ops.Softmax(axis), rows).reshape(*x.shape)
+    return normalizing.softmax(rows, axis).reshape(*x.shape)
 
 
 @converts("LogSoftmax")
 def log_softmax(node: Node) -> Tensor:
     x, axes = _softmax_axes(node)
     shifted = x.widened() - x.widened().reduce("max", axes)
-    # The greatest term, 1, stays out of the sum, so that a probability near 1 keeps its digits.
-    is_top = shifted.map("equal", 0)
-    lesser = is_top.select(shifted.scalar(0), shifted.map("exp")).reduce("sum", axes)
-    ties = is_top.cast(shifted.dtype).reduce("sum", axes) - 1
-    return (shifted - (lesser + ties).map("log1p")).cast(x.dtype)
+    return (shifted - normalizing.log_partition(shifted, axes)).cast(x.dtype)
+
+
+@converts("Log")
+def logarithm(node: Node) -> Tensor:
+    """A log-softmax that was exported step by step is as accurate as the op."""
+    x = node.input()
+    match x.value.op, x.value.operands:
+        case ops.Reduce("sum", axes), [powers] if powers.op == ops.Map("exp"):
+            (shifted,) = powers.operands
+            if shifted.op == ops.Map("sub"):
+                logits, top = shifted.operands
+                if top.op == ops.Reduce("max", axes) and top.operands == (logits,):
+                    return normalizing.log_partition(replace(x, value=shifted), axes)
+    return x.map("log")

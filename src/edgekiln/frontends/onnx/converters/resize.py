@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from edgekiln import ops
+from edgekiln.dtypes import DType
 from edgekiln.frontends import resizing
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node, resolve_axes
-from edgekiln.frontends.refusal import Unsupported, fixed
+from edgekiln.frontends.refusal import Unsupported, fixed, refuse_if
 from edgekiln.frontends.resizing import ROUNDINGS, Grid
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import require
-from edgekiln.symbolic import Dim, lower
+from edgekiln.symbolic import Dim, lower, upper
 
 _HALF = Fraction(1, 2)
 _COORDINATES = [
@@ -35,7 +36,18 @@ class _Stretch(NamedTuple):
 
     extent: Dim
     size: Dim
-    scale: Fraction
+    scale: Fraction | None
+    """None if it is `size / extent`, and that varies."""
+
+    @property
+    def varies(self) -> bool:
+        return not (isinstance(self.extent, int) and isinstance(self.size, int))
+
+    @property
+    def fixed_scale(self) -> Fraction:
+        if self.scale is None:
+            raise Unsupported(f"resizing from {self.extent} to {self.size} is not by a fixed scale")
+        return self.scale
 
 
 @converts("Upsample", "Resize")
@@ -44,8 +56,7 @@ def resize(node: Node) -> Tensor:
         return _early_resize(node)
     mode = node.choice("mode", ["nearest", "linear", "cubic"])
     coordinates = node.choice("coordinate_transformation_mode", _COORDINATES)
-    rounding = ROUNDINGS[node.choice("nearest_mode", ROUNDINGS)]
-    cubic = resizing.cubic(node.real("cubic_coeff_a", -0.75))
+    rounding, slope = node.choice("nearest_mode", ROUNDINGS), node.real("cubic_coeff_a", -0.75)
     exclude_outside = node.flag("exclude_outside")
     antialias, outside = node.flag("antialias"), node.real("extrapolation_value", 0.0)
     crops = coordinates == "tf_crop_and_resize"
@@ -56,14 +67,28 @@ def resize(node: Node) -> Tensor:
     else:
         node.ignore_input(1)  # Only cropping uses the region.
         x, stretches = _spread_single_cells(node.input(), _requested(node))
+        varying = {
+            axis: _coordinates(x, stretches.pop(axis), coordinates)
+            for axis, stretch in list(stretches.items())
+            if stretch.varies
+            and not (mode == "nearest" and _repeats(stretch, coordinates, rounding))
+        }
+        if mode == "nearest":
+            for axis, at in varying.items():
+                x = resizing.nearest_at(x, axis, at, rounding)
+        elif varying:
+            refuse_if(
+                antialias or exclude_outside, "antialias and exclude_outside need fixed sizes"
+            )
+            x = resizing.interpolate_at(x, varying, mode, slope)
         grids = {axis: _grid(stretch, coordinates) for axis, stretch in stretches.items()}
     if mode == "nearest":
-        y = resizing.nearest(x, grids, dict.fromkeys(grids, rounding))
+        y = resizing.nearest(x, grids, dict.fromkeys(grids, ROUNDINGS[rounding]))
     else:
         for axis, grid in grids.items():
-            if antialias and stretches[axis].scale < 1:
-                grids[axis] = replace(grid, blur=1 / stretches[axis].scale)
-        filter = cubic if mode == "cubic" else resizing.LINEAR
+            if antialias and stretches[axis].fixed_scale < 1:
+                grids[axis] = replace(grid, blur=1 / stretches[axis].fixed_scale)
+        filter = resizing.cubic(slope) if mode == "cubic" else resizing.LINEAR
         y = resizing.interpolate(x, grids, filter, exclude_outside=exclude_outside)
     return resizing.fill_outside(y, grids, x.shape, outside) if crops else y
 
@@ -92,7 +117,9 @@ def _early_resize(node: Node) -> Tensor:
     grids = {axis: _grid(stretch, "asymmetric") for axis, stretch in stretches.items()}
     if mode != "nearest":
         return resizing.interpolate(x, grids, resizing.LINEAR)
-    roundings = {a: ROUNDINGS["ceil" if s.scale < 1 else "floor"] for a, s in stretches.items()}
+    roundings = {
+        a: ROUNDINGS["ceil" if s.fixed_scale < 1 else "floor"] for a, s in stretches.items()
+    }
     return resizing.nearest(x, grids, roundings)
 
 
@@ -125,6 +152,9 @@ def _by_scales(x: Tensor, axes: Sequence[int], scales: Sequence[float]) -> dict[
 def _by_scale(extent: Dim, scale: float) -> _Stretch:
     if scale.is_integer():
         return _Stretch(extent, extent * int(scale), Fraction(scale))
+    numerator, denominator = scale.as_integer_ratio()
+    if not isinstance(extent, int) and upper(extent) * numerator < 2**24:  # Nothing is rounded.
+        return _Stretch(extent, extent * numerator // denominator, Fraction(scale))
     # In single precision, as exporters expect: 10 × 0.7 is 7, though the float is under 0.7.
     with np.errstate(over="ignore"):
         size = np.float32(fixed(extent, "an axis scaled by a fraction")) * np.float32(scale)
@@ -141,7 +171,7 @@ def _to_size(extent: Dim, size: Dim) -> _Stretch:
         return _Stretch(extent, size, Fraction(2))
     if isinstance(factor := size // extent, int) and factor * extent == size:
         return _Stretch(extent, size, Fraction(factor))
-    raise Unsupported(f"resizing from {extent} to {size} is not by a fixed whole factor")
+    return _Stretch(extent, size, None)
 
 
 def _keeping_aspect(stretches: Mapping[int, _Stretch], policy: str) -> dict[int, _Stretch]:
@@ -149,7 +179,7 @@ def _keeping_aspect(stretches: Mapping[int, _Stretch], policy: str) -> dict[int,
     extents = {axis: fixed(stretch.extent, what) for axis, stretch in stretches.items()}
     for stretch in stretches.values():
         fixed(stretch.size, what)
-    scale = (min if policy == "not_larger" else max)(s.scale for s in stretches.values())
+    scale = (min if policy == "not_larger" else max)(s.fixed_scale for s in stretches.values())
     return {a: _Stretch(n, math.floor(n * scale + _HALF), scale) for a, n in extents.items()}
 
 
@@ -169,8 +199,8 @@ def _spread_single_cells(
 
 
 def _grid(stretch: _Stretch, coordinates: str) -> Grid:
-    extent, size, scale = stretch
-    step, zero = 1 / scale, Fraction(0)
+    extent, size, _ = stretch
+    step, zero = 1 / stretch.fixed_scale, Fraction(0)
     match coordinates:
         case "asymmetric":
             return Grid(size, zero, step)
@@ -185,3 +215,33 @@ def _grid(stretch: _Stretch, coordinates: str) -> Grid:
             uncovered = extent - size * step  # By rounding the size. Whole scales leave nothing.
             return Grid(size, uncovered / 2 + step / 2 - _HALF, step)
     return Grid(size, step / 2 - _HALF, step)
+
+
+def _repeats(stretch: _Stretch, coordinates: str, rounding: str) -> bool:
+    """Whether the nearest samples just repeat each input, whatever the size."""
+    if stretch.scale is None or coordinates == "align_corners":
+        return False
+    grid = _grid(stretch, coordinates)
+    return resizing.repetition(grid, stretch.extent, ROUNDINGS[rounding]) is not None
+
+
+def _coordinates(x: Tensor, stretch: _Stretch, coordinates: str) -> Tensor:
+    """What `_grid` describes, computed by the graph. Each is rounded once, so ties are exact."""
+    real = x.constant(np.zeros((), DType.f64.numpy))
+    index, extent, size = real.counting(stretch.size), *map(real.size, stretch[:2])
+    new, old = (
+        map(real.scalar, stretch.scale.as_integer_ratio()) if stretch.scale else (size, extent)
+    )
+    centres = (index * 2 + 1) * old
+    match coordinates:
+        case "asymmetric":
+            return index * old / new
+        case "align_corners":
+            return index * (extent - 1) / (size - 1).map("max", 1)
+        case "tf_half_pixel_for_nn":
+            return centres / (new * 2)
+        case "half_pixel_symmetric":
+            return (centres - new + extent * new - size * old) / (new * 2)
+        case "pytorch_half_pixel":
+            return (size > 1).select((centres - new) / (new * 2), 0)
+    return (centres - new) / (new * 2)

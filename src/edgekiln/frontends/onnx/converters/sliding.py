@@ -8,7 +8,7 @@ from edgekiln.frontends import windows as sliding
 from edgekiln.frontends.addressing import row_numbers, scatter_rows
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node
-from edgekiln.frontends.refusal import fixed
+from edgekiln.frontends.refusal import fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.frontends.transposed import convolve_transposed, uncropped_length
 from edgekiln.ir import require
@@ -24,7 +24,7 @@ def _per_axis(node: Node, name: str, count: int, least: int) -> list[int]:
     return values
 
 
-def _windows(node: Node, kernel: Sequence[int]) -> tuple[list[Window], str]:
+def declared_windows(node: Node, kernel: Sequence[int]) -> tuple[list[Window], str]:
     """The window along each spatial axis with its explicit padding, and the `auto_pad` mode."""
     rank = len(kernel)
     require(rank and min(kernel) >= 1, f"the kernel has the shape {list(kernel)}")
@@ -48,14 +48,18 @@ def _require_fit(x: Tensor, windows: Sequence[Window]) -> None:
     require(x.rank == 2 + len(windows), f"a {len(windows)}-D window does not fit {x.type}")
 
 
+def kernel_of(node: Node, weights: Tensor) -> list[int]:
+    kernel = [fixed(dim, "the shape of the weights") for dim in weights.shape][2:]
+    stated = node.integers("kernel_shape", kernel)
+    require(stated == kernel, f"kernel_shape {stated} does not fit the weights {weights.type}")
+    return kernel
+
+
 def convolved(node: Node, x: Tensor, weights: Tensor, *, transposed: bool = False) -> Tensor:
     """The convolution that the node's attributes describe."""
     groups = node.integer("group", 1)
     require(groups >= 1, f"it has {groups} groups")
-    kernel = [fixed(dim, "the shape of the weights") for dim in weights.shape][2:]
-    stated = node.integers("kernel_shape", kernel)
-    require(stated == kernel, f"kernel_shape {stated} does not fit the weights {weights.type}")
-    windows, mode = _windows(node, kernel)
+    windows, mode = declared_windows(node, kernel_of(node, weights))
     _require_fit(x, windows)
     if transposed:
         return convolve_transposed(x, weights, _cropped(node, x, windows, mode), groups)
@@ -101,7 +105,7 @@ def _cropped(node: Node, x: Tensor, windows: Sequence[Window], mode: str) -> lis
 
 def _pooling(node: Node) -> tuple[Tensor, list[Window], list[Window]]:
     """The input, its windows as declared, and the same padded further for `ceil_mode`."""
-    windows, mode = _windows(node, node.integers("kernel_shape"))
+    windows, mode = declared_windows(node, node.integers("kernel_shape"))
     rounds_up = node.flag("ceil_mode")
     x = node.input()
     _require_fit(x, windows)
@@ -128,6 +132,9 @@ def average_pool(node: Node) -> Tensor:
     counts_padding = node.flag("count_include_pad")
     x, declared, windows = _pooling(node)
     require(x.dtype.is_float, f"it takes floats, not {x.dtype.value}")
+    # ONNX counts such an overhang, and runtimes do not. Without dilation, exporters settle it.
+    is_disputed = counts_padding and declared != windows and any(w.dilation > 1 for w in windows)
+    refuse_if(is_disputed, "count_include_pad is ambiguous where a dilated window overhangs")
     counted = [(w.before, w.after) if counts_padding else (0, 0) for w in declared]
     return sliding.average(x.widened(), windows, counted).cast(x.dtype)
 
@@ -148,7 +155,7 @@ def norm_pool(node: Node) -> Tensor:
 
 @converts("MaxUnpool")
 def max_unpool(node: Node) -> Tensor:
-    windows, _ = _windows(node, node.integers("kernel_shape"))
+    windows, _ = declared_windows(node, node.integers("kernel_shape"))
     x, indices = node.inputs(2)
     _require_fit(x, windows)
     require(indices.shape == x.shape, f"the indices {indices.type} do not fit {x.type}")
@@ -164,7 +171,7 @@ def max_unpool(node: Node) -> Tensor:
 @converts("Col2Im")
 def columns_to_image(node: Node) -> Tensor:
     extents, kernel = node.dims(1, "image shape"), node.dims(2, "block shape")
-    windows, _ = _windows(node, [fixed(size, "the block shape") for size in kernel])
+    windows, _ = declared_windows(node, [fixed(size, "the block shape") for size in kernel])
     x = node.input()
     require(x.rank == 3 and len(extents) == len(windows), f"cannot fold {x.type} to {extents}")
     counts = [window.positions(extent) for window, extent in zip(windows, extents, strict=True)]

@@ -22,10 +22,9 @@ def _matrix(length: int, count: int, *, inverse: bool, one_sided: bool) -> Array
     require(length >= 1, f"the transform's length is {length}")
     refuse_if(length > _LONGEST, f"transforms of over {_LONGEST} points are not supported")
     impulses = np.eye(count, min(count, length))[:, None] * np.array([[1], [1j]])
-    if inverse and one_sided:
+    if inverse:
         return np.fft.irfft(impulses, length)[..., None]
-    responses = (np.fft.ifft if inverse else np.fft.fft)(impulses, length)
-    responses = responses[..., : length // 2 + 1] if one_sided else responses
+    responses = np.fft.fft(impulses, length)[..., : length // 2 + 1 if one_sided else length]
     return np.stack([responses.real, responses.imag], -1)
 
 
@@ -53,12 +52,13 @@ def _count(node: Node, position: int, what: str, default: int) -> int:
 @converts("DFT")
 def fourier_transform(node: Node) -> Tensor:
     inverse, one_sided = node.flag("inverse"), node.flag("onesided")
+    refuse_if(inverse and not one_sided, "the two-sided inverse is not supported")
     axis = node.integer("axis", 1) if node.opset < 20 else _count(node, 2, "axis", -2)
     x = _signal(node)
     axis = resolve_axis(axis, x.rank)
     require(axis < x.rank - 1, "the last axis holds the parts of a number")
     extent = fixed(x.shape[axis], "the transformed axis")
-    length = _count(node, 1, "length", 2 * (extent - 1) if inverse and one_sided else extent)
+    length = _count(node, 1, "length", 2 * (extent - 1) if inverse else extent)
     y = _transform(x.move_axis(axis, -2), length, inverse=inverse, one_sided=one_sided)
     return y.move_axis(-2, axis)
 

@@ -5,10 +5,12 @@ from functools import reduce
 import numpy as np
 
 from edgekiln.frontends import warping
+from edgekiln.frontends.onnx.converters import sliding
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node
 from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor
+from edgekiln.frontends.windows import POINT, convolve
 from edgekiln.ir import require
 
 
@@ -64,3 +66,35 @@ def roi_align(node: Node) -> Tensor:
     samples = (is_near[0] & is_near[1]).along(0, 6).select(samples, 0)
     y = samples.mean([2, 4]) if averages else samples.reduce("max", [2, 4])
     return y.squeeze([2, 4]).move_axis(-1, 1).cast(x.dtype)
+
+
+@converts("DeformConv")
+def deformable_convolution(node: Node) -> Tensor:
+    """Every tap is sampled into a channel of its own, and a pointwise convolution mixes them."""
+    groups, shifts = node.integer("group", 1), node.integer("offset_group", 1)
+    x, weights, offsets = node.inputs(3)
+    refuse_if(x.rank != 4, "only two spatial dimensions are supported")
+    windows, _ = sliding.declared_windows(node, sliding.kernel_of(node, weights))
+    require(len(windows) == 2 and min(groups, shifts) >= 1, f"{weights.type} does not fit {x.type}")
+    batch, channels, *extents = x.shape
+    kernel = [window.size for window in windows]
+    counts = [window.positions(extent) for window, extent in zip(windows, extents, strict=True)]
+    taps = kernel[0] * kernel[1]
+    require(offsets.shape == (batch, shifts * taps * 2, *counts), f"the offsets are {offsets.type}")
+
+    # Each group of channels that shares its offsets is an image of its own.
+    images = x.widened().reshape(batch * shifts, channels // shifts, *extents)
+    offsets = offsets.widened().reshape(batch * shifts, *kernel, 2, *counts)
+    coordinates = []
+    for axis, window in enumerate(windows):
+        offset = offsets.slice(3, axis, 1).squeeze([3])
+        usual = offset.positions(3 + axis) * window.stride - window.before
+        usual += offset.positions(1 + axis) * window.dilation
+        coordinates.append(offset + usual.cast(offset.dtype))
+    seen = warping.sample(images, coordinates[0].positions(0), coordinates, "linear", "zeros")
+    if mask := node.optional(4):
+        require(mask.shape == (batch, shifts * taps, *counts), f"the mask is {mask.type}")
+        seen *= mask.widened().reshape(*seen.shape[:-1], 1)
+    columns = seen.move_axis(-1, 1).reshape(batch, channels * taps, *counts).cast(x.dtype)
+    flat = weights.reshape(weights.shape[0], weights.shape[1] * taps, 1, 1)
+    return sliding.biased(convolve(columns, flat, [POINT, POINT], groups), node.optional(3))
