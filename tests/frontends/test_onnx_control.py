@@ -109,6 +109,37 @@ def test_a_loop_that_outgrows_its_rows_fails_by_name():
         compiled.run({"x": np.zeros(3, np.float32)})
 
 
+def test_a_branch_inside_a_loop_over_a_range():
+    branches = {
+        "then_branch": block("", [node("MatMul", "s w", "a")], "a"),
+        "else_branch": block("", [node("Add", "s x", "b")], "b"),
+    }
+    nodes = [
+        node("Mod", "i two", "parity"),
+        node("Cast", "parity", "odd", to=TensorProto.BOOL),
+        node("If", "odd", "next", **branches),
+        node("Identity", "go", "more"),
+        node("Gather", "x i", "row"),
+    ]
+    counting = [node("Shape", "x", "n", end=1), node("Squeeze", "n", "trips")]
+    loop = node("Loop", "trips yes x", "y rows", body=block("i go s", nodes, "more next row"))
+    constants = {"yes": TRUE, "two": np.int64(2), "w": random(3, 3)}
+    proto = model([*counting, loop], {"x": ("n", 3)}, constants, "y rows")
+    agree(proto, *({"x": random(n, 3)} for n in (1, 4, 7)), shapes={"x": (range(1, 9), 3)})
+
+
+@pytest.mark.parametrize(("trips", "start"), [(0, TRUE), (-2, TRUE), (3, FALSE)])
+def test_a_loop_that_never_starts(trips, start):
+    x = random(3)
+    proto = doubling("n start x", {"x": x, "start": start}, n=np.int64(trips))
+    assert_same(ek.compile(proto).run({"x": x, "start": start}).values(), [x, random(0, 3)])
+
+
+def test_a_long_loop_over_constants_is_not_folded_for_ever():
+    with pytest.raises(ek.UnsupportedError, match=r"'it'.*at most 16384 trips"):
+        ek.compile(doubling("n yes zero", {}, "y", n=np.int64(10**9), zero=np.float32(0)))
+
+
 def test_a_state_that_grows_is_unrolled():
     nodes = [node("Concat", "s x", "next", axis=0), node("Identity", "go", "more")]
     loop = node("Loop", "n yes x", "y", body=block("i go s", nodes, "more next"))
@@ -191,6 +222,14 @@ def test_one_compile_serves_every_sequence_length():
     proto.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "steps"
     runs = [feeds | {"x": random(steps, 3, 4)} for steps in (1, 2, 9)]
     agree(proto, *runs, shapes={"x": (range(1, 10), 3, 4)})
+
+
+def test_a_batch_is_one_size_on_whichever_axis_it_lies():
+    proto, feeds = recurrent("GRU", 3, lengths=True)
+    for info, axis in zip(proto.graph.input, (1, 1, 0), strict=True):
+        info.type.tensor_type.shape.dim[axis].dim_param = f"batch of {info.name}"
+    batch = range(1, 6)
+    agree(proto, feeds, shapes={"x": (3, batch, 4), "h": (1, batch, 5), "n": (batch,)})
 
 
 def calling(*nodes):

@@ -23,7 +23,7 @@ from edgekiln.targets import Target
 
 if TYPE_CHECKING:
     from edgekiln.backends.cpu.library import KernelLibrary
-    from edgekiln.ir import Graph
+    from edgekiln.ir import Graph, Shape
 
 _MOST_THREADS = 1024
 
@@ -91,23 +91,27 @@ class Job:
         return replace(self, values={**self.values, **more})
 
     def graph(self) -> Graph:
+        inputs = self.source.model.inputs
+        *stricter, last = shapes.readings(inputs, shapes.settle(inputs, self.shapes))
+        for dims in stricter:
+            try:
+                return self._graph(dims)
+            except ValuesNeeded:
+                raise
+            except UnsupportedError:
+                continue
+        return self._graph(last)
+
+    def _graph(self, dims: Mapping[str, Shape]) -> Graph:
         from edgekiln.frontends import limits  # A cached model never loads the IR.
 
         model = self.source.model
-        settled = shapes.settle(model.inputs, self.shapes)
-        apart, tied = (shapes.as_dims(model.inputs, settled, tied=tied) for tied in (False, True))
         values = {
-            x.name: np.frombuffer(data, x.dtype.numpy).reshape(list(map(upper, apart[x.name])))
+            x.name: np.frombuffer(data, x.dtype.numpy).reshape(list(map(upper, dims[x.name])))
             for x in model.inputs
             if (data := self.values.get(x.name)) is not None
         }
-        try:
-            graph = model.to_graph(apart, values)
-        except UnsupportedError as refusal:
-            if tied == apart or isinstance(refusal, ValuesNeeded):
-                raise
-            # Exporters often give the inputs' batch or length a different name in each.
-            graph = model.to_graph(tied, values)
+        graph = model.to_graph(dims, values)
         limits.check_graph(graph)
         return graph
 

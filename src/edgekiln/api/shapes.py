@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from edgekiln.errors import InputError
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 Size: TypeAlias = int | range
 Shapes: TypeAlias = Mapping[str, tuple[Size, ...]]
+_Link: TypeAlias = Callable[["DeclaredInput", int], object]
+"""Equal ranges share a symbol where this gives the same for their input and axis."""
 
 _LARGEST_SIZE = 2**31 - 1
 
@@ -69,21 +71,33 @@ def _agrees(declared: Sequence[int | str | None], shape: Sequence[Size]) -> bool
     return len(declared) == len(shape) and all(a == b for a, b in pairs if isinstance(a, int))
 
 
-def as_dims(
-    inputs: Sequence[DeclaredInput], shapes: Shapes, *, tied: bool = False
-) -> dict[str, tuple[Dim, ...]]:
-    """Each range becomes `offset + step * symbol`, so the compiler knows what divides it.
+def readings(inputs: Sequence[DeclaredInput], shapes: Shapes) -> list[dict[str, tuple[Dim, ...]]]:
+    """The ways to give ranges symbols, from the one that shares fewest to the one that shares most.
 
-    Equal ranges share a symbol where the model gives their dimensions one name, or if `tied`, where
-    they are on the same axis of different inputs.
+    Equal ranges are one size if the model gives them one name. Exporters often name the batch or
+    the length differently in each input, so next it is enough to lie on the same axis, and last to
+    come in the same order.
     """
+    links: list[_Link] = [
+        lambda x, axis: (x.shape and x.shape[axis]) or (x.name, axis),
+        lambda x, axis: axis,
+        lambda x, axis: shapes[x.name][:axis].count(shapes[x.name][axis]),
+    ]
+    found = [_as_dims(inputs, shapes, link) for link in links]
+    return [reading for position, reading in enumerate(found) if reading not in found[:position]]
+
+
+def _as_dims(
+    inputs: Sequence[DeclaredInput], shapes: Shapes, link: _Link
+) -> dict[str, tuple[Dim, ...]]:
+    """Each range becomes `offset + step * symbol`, so the compiler knows what divides it."""
     dims: dict[object, Dim] = {}
     names: set[str] = set()
 
     def dim(x: DeclaredInput, axis: int, size: Size) -> Dim:
         if isinstance(size, int):
             return size
-        key = axis if tied else (x.shape and x.shape[axis]) or (x.name, axis), size
+        key = link(x, axis), size
         if key not in dims:
             # Messages show the name, so it says whose axis this is.
             name = re.sub(r"\W|^(?=\d)", "_", f"{x.name}_axis{axis}", flags=re.ASCII)

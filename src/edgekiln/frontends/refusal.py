@@ -16,6 +16,14 @@ class NotConstant(Unsupported):
         self.value = value
 
 
+class NotForAllSizes(Unsupported):
+    """Symbolic shapes do not fit together, though they may at the sizes the author had in mind."""
+
+    def __init__(self, problem: object) -> None:
+        advice = "a range may need a step or a higher start"
+        super().__init__(f"not valid for all sizes; {advice}: {problem}")
+
+
 def refuse_if(condition: object, reason: str) -> None:
     if condition:
         raise Unsupported(reason)

@@ -9,7 +9,7 @@ from edgekiln.dtypes import DType
 from edgekiln.frontends.closure import Step, close_loop, scan
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node, resolve_axis
-from edgekiln.frontends.refusal import NotConstant, Unsupported, fixed, refuse_if
+from edgekiln.frontends.refusal import NotConstant, NotForAllSizes, Unsupported, fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor, apply_many, concat, constant
 from edgekiln.ir import InvalidGraph, require
 from edgekiln.symbolic import Dim, maximum, upper
@@ -39,7 +39,7 @@ def branch(node: Node) -> Sequence[Tensor]:
     # A branch may suit only the shapes that come with its condition, which must then be known.
     try:
         yes, no = graphs[0]([], then), graphs[1]([], otherwise)
-    except InvalidGraph as fault:
+    except (InvalidGraph, NotForAllSizes) as fault:
         reason = f"its condition must be constant, as a branch does not fit the shapes: {fault}"
         raise NotConstant(reason, condition.value) from None
     require([x.dtype for x in yes] == [x.dtype for x in no], "its branches' results differ in type")
@@ -84,7 +84,12 @@ def _rolled(node: Node, body: Step, carried: Sequence[Tensor]) -> list[Tensor]:
     can_stop = not (_is_true(may_start) and _is_true(goes_on))
     require(can_stop or trips is not None, "it never ends")
 
-    bound = trips if trips is not None else MOST_OPEN_ROWS if has_rows else MOST_TRIPS
+    # A loop over constants alone is folded, at the speed of NumPy.
+    is_folded = not inside.captured and all(x.data is not None for x in (may_start, *carried))
+    most = MOST_OPEN_ROWS if has_rows or is_folded else MOST_TRIPS
+    bound = most if trips is None else trips
+    is_endless = is_folded and isinstance(bound, int) and bound > most
+    refuse_if(is_endless, f"a loop over constants alone may make at most {most} trips")
     is_unfinished, count, *outputs = close_loop(
         inside,
         [goes_on, trip + 1, *results],

@@ -9,9 +9,10 @@ from edgekiln import ops
 from edgekiln.frontends.closure import Closure, scan, seen_from
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node
+from edgekiln.frontends.refusal import NotForAllSizes
 from edgekiln.frontends.tensor import Tensor, apply, concat
-from edgekiln.ir import Shape, require
-from edgekiln.symbolic import Dim
+from edgekiln.ir import InvalidGraph, Shape, require
+from edgekiln.symbolic import Dim, symbols_of
 
 _Activation: TypeAlias = Callable[[Tensor], Tensor]
 
@@ -212,8 +213,10 @@ def _running(lengths: Tensor, steps: Dim) -> Tensor:
 
 def _shaped(node: Node, position: int, shape: Shape) -> Tensor:
     x = node.input(position)
-    require(x.shape == shape, f"input {position} must have shape {list(shape)}, not {x.type}")
-    return x
+    if x.shape == shape:
+        return x
+    problem = f"input {position} must have shape {list(shape)}, not {x.type}"
+    raise NotForAllSizes(problem) if symbols_of((*shape, *x.shape)) else InvalidGraph(problem)
 
 
 def _activations(node: Node, usual: Sequence[str], ways: int) -> list[list[_Activation]]:
