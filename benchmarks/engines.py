@@ -16,9 +16,11 @@ Tensors = Mapping[str, Tensor]
 Run = Callable[[Tensors], Tensors]
 
 SUBJECT = "edgekiln"
-REFERENCE = "onnxruntime"
-PEERS = (REFERENCE, "openvino")
+REFERENCES = {"onnx": "onnxruntime", "tflite": "litert"}
+"""The engine that says what a model of each format should give."""
+PEERS = (*REFERENCES.values(), "openvino")
 ENGINES = (SUBJECT, *PEERS)
+PACKAGES = {engine: engine for engine in ENGINES} | {"litert": "ai_edge_litert"}
 TOLERANCE = 1e-3
 
 
@@ -28,9 +30,15 @@ def load(engine: str, model: Model, threads: int, target: str = "host") -> Run:
             return _edgekiln(model, threads, target)
         case "onnxruntime":
             return _onnxruntime(model, threads)
+        case "litert":
+            return _litert(model, threads)
         case "openvino":
             return _openvino(model, threads)
     raise ValueError(f"unknown engine {engine!r}")
+
+
+def reads(engine: str, model: Model) -> bool:
+    return engine == REFERENCES[model.format] or engine not in REFERENCES.values()
 
 
 def version(engine: str) -> str:
@@ -38,7 +46,7 @@ def version(engine: str) -> str:
         import edgekiln  # An editable install's metadata can be out of date.
 
         return edgekiln.__version__
-    return metadata.version(engine)
+    return metadata.version(PACKAGES[engine])
 
 
 def disagreement(outputs: Tensors, expected: Tensors) -> str | None:
@@ -75,6 +83,30 @@ def _onnxruntime(model: Model, threads: int) -> Run:
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
 
+def _litert(model: Model, threads: int) -> Run:
+    """With XNNPACK, which it uses by default."""
+    from ai_edge_litert.interpreter import Interpreter  # type: ignore[import-untyped]
+
+    from benchmarks.dequantize import with_float_weights
+
+    content = with_float_weights(model.path().read_bytes())
+    interpreter = Interpreter(model_content=content, num_threads=threads)
+    interpreter.allocate_tensors()
+    sources = {x["name"]: x["index"] for x in interpreter.get_input_details()}
+    results = {y["name"]: y["index"] for y in interpreter.get_output_details()}
+    is_stateful = any(op["op_name"].endswith("LSTM") for op in interpreter._get_ops_details())
+
+    def run(inputs: Tensors) -> Tensors:
+        if is_stateful:
+            interpreter.reset_all_variables()
+        for name, index in sources.items():
+            interpreter.set_tensor(index, inputs[name])
+        interpreter.invoke()
+        return {name: interpreter.get_tensor(index) for name, index in results.items()}
+
+    return run
+
+
 def _openvino(model: Model, threads: int) -> Run:
     import openvino as ov  # type: ignore[import-untyped]
 
@@ -83,10 +115,16 @@ def _openvino(model: Model, threads: int) -> Run:
         "INFERENCE_PRECISION_HINT": "f32",  # The default is bf16 where the CPU has it.
         "INFERENCE_NUM_THREADS": threads,
     }
-    core, frozen = ov.Core(), _freeze(model)
-    network = core.read_model(frozen.SerializeToString())
+    core = ov.Core()
+    if model.format == "onnx":
+        frozen = _freeze(model)
+        network = core.read_model(frozen.SerializeToString())
+        names = [output.name for output in frozen.graph.output]
+    else:
+        network = core.read_model(model.path())
+        network.reshape({name: list(shape) for name, shape in model.shapes.items()})
+        names = [output.any_name for output in network.outputs]
     request = core.compile_model(network, "CPU", settings).create_infer_request()
-    names = [output.name for output in frozen.graph.output]
 
     def run(inputs: Tensors) -> Tensors:
         results = request.infer(inputs, share_inputs=True, share_outputs=True)
@@ -96,14 +134,16 @@ def _openvino(model: Model, threads: int) -> Run:
 
 
 def _freeze(model: Model) -> onnx.ModelProto:
-    """The model with one input, of a fixed shape.
+    """The model with only its true inputs, of fixed shapes.
 
     Old exporters list weights among the inputs, which stops onnxruntime from folding them.
     """
     proto = onnx.load(model.path())
     proto.ir_version = max(proto.ir_version, 4)  # The first that lets weights be left out.
     del proto.graph.input[:]
-    proto.graph.input.append(
-        onnx.helper.make_tensor_value_info(model.input_name, onnx.TensorProto.FLOAT, model.shape)
-    )
+    for name, array in model.inputs().items():
+        element_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        proto.graph.input.append(
+            onnx.helper.make_tensor_value_info(name, element_type, array.shape)
+        )
     return proto

@@ -1,29 +1,31 @@
-"""The published models that edgekiln is measured on, each with a real photo to look at."""
+"""The published models that edgekiln is measured on, each with an input that suits it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from benchmarks.files import CACHE, CORPUS, write_atomically
+from edgekiln import hub
 from edgekiln.zoo import resnet
 from edgekiln.zoo.photos import DEMO_PHOTO, centre_crop, imagenet_input, load_photo
 
-Tensor = NDArray[np.float32]
+Tensor = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Model:
+class PhotoModel:
     name: str
     input_name: str
     shape: tuple[int, ...]
     preprocess: Callable[[Image.Image], Tensor]
     photo: Path
     repo: str | None = None  # A ResNet's home on the hub. The other models are in the corpus.
+    format: str = "onnx"
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -35,9 +37,9 @@ class Model:
         return self.repo is not None or self.path().exists()
 
     def path(self) -> Path:
-        """The ONNX file. A ResNet's is built on first use."""
+        """The file. A ResNet's is built on first use."""
         if self.repo is None:
-            return CORPUS / "models" / f"{self.name}.onnx"
+            return CORPUS / "models" / f"{self.name}.{self.format}"
         path = CACHE / f"{self.name}.onnx"
         if not path.exists():
             write_atomically(path, resnet.build(self.repo).SerializeToString())
@@ -46,6 +48,33 @@ class Model:
     def inputs(self, photo: Path | None = None) -> dict[str, Tensor]:
         """A photo as the model expects it; by default, one that shows what it looks for."""
         return {self.input_name: self.preprocess(load_photo(photo or self.photo))}
+
+
+@dataclass(frozen=True)
+class TextModel:
+    """An encoder from the hub, given one sequence that fills its length."""
+
+    name: str
+    address: str
+    tokens: int
+    format = "onnx"
+    available = True
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], (1, self.tokens))
+
+    def path(self) -> Path:
+        return hub.resolve(self.address)
+
+    def inputs(self) -> dict[str, Tensor]:
+        start, end, common_words = 101, 102, (2000, 10000)  # In BERT's vocabulary.
+        words = np.random.default_rng(0).integers(*common_words, self.tokens - 2)
+        ids = np.array([[start, *words, end]], np.int64)
+        return dict(zip(self.shapes, [ids, np.ones_like(ids), np.zeros_like(ids)], strict=True))
+
+
+Model: TypeAlias = PhotoModel | TextModel
 
 
 def _nchw(pixels: NDArray[Any]) -> Tensor:
@@ -86,6 +115,25 @@ def _ppocr(image: Image.Image) -> Tensor:
     return _nchw(_bgr(_stretch(image, 320, 320)) / 127.5 - 1)
 
 
+@dataclass(frozen=True)
+class _Scaled:
+    """A photo as a channel-last tensor, with black at `low` and white at `high`."""
+
+    shape: tuple[int, ...]
+    low: float
+    high: float
+
+    def __call__(self, image: Image.Image) -> Tensor:
+        height, width = self.shape if len(self.shape) == 2 else self.shape[1:3]
+        image = image if self.shape[3:] == (3,) else image.convert("L")
+        levels = _rgb(_stretch(image, width, height)).reshape(self.shape) / 255
+        return levels * (self.high - self.low) + self.low
+
+
+def _tflite(name: str, input: str, shape: tuple[int, ...], low: float, high: float) -> PhotoModel:
+    return PhotoModel(name, input, shape, _Scaled(shape, low, high), _PERSON, format="tflite")
+
+
 _CAT = DEMO_PHOTO
 _PERSON = CORPUS / "photos" / "astronaut.png"
 # Without text to find, the text detector's whole output is rounding noise around zero.
@@ -94,12 +142,36 @@ _SIGNS = CORPUS / "coco" / "000000058636.jpg"
 MODELS = {
     model.name: model
     for model in [
-        Model("resnet50", "input", (1, 3, 224, 224), imagenet_input, _CAT, resnet.RESNET50),
-        Model("resnet18", "input", (1, 3, 224, 224), imagenet_input, _CAT, resnet.RESNET18),
-        Model("efficientnet_lite0", "input", (1, 3, 224, 224), _efficientnet, _CAT),
-        Model("yolox_nano", "images", (1, 3, 416, 416), _yolox, _PERSON),
-        Model("nanodet_m_320", "input.1", (1, 3, 320, 320), _nanodet, _PERSON),
-        Model("ultraface_rfb_320", "input", (1, 3, 240, 320), _ultraface, _PERSON),
-        Model("ppocr_v4_det", "x", (1, 3, 320, 320), _ppocr, _SIGNS),
+        PhotoModel("resnet50", "input", (1, 3, 224, 224), imagenet_input, _CAT, resnet.RESNET50),
+        PhotoModel("resnet18", "input", (1, 3, 224, 224), imagenet_input, _CAT, resnet.RESNET18),
+        PhotoModel("efficientnet_lite0", "input", (1, 3, 224, 224), _efficientnet, _CAT),
+        PhotoModel("yolox_nano", "images", (1, 3, 416, 416), _yolox, _PERSON),
+        PhotoModel("nanodet_m_320", "input.1", (1, 3, 320, 320), _nanodet, _PERSON),
+        PhotoModel("ultraface_rfb_320", "input", (1, 3, 240, 320), _ultraface, _PERSON),
+        PhotoModel("ppocr_v4_det", "x", (1, 3, 320, 320), _ppocr, _SIGNS),
     ]
 }
+
+MINILM = TextModel("minilm_l6_128", "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx", tokens=128)
+
+# The models of sound see a grey photo in place of a spectrogram, in the range of its features.
+TFLITE_MODELS = {
+    model.name: model
+    for model in [
+        _tflite("deeplabv3_257_float", "sub_7", (1, 257, 257, 3), -1, 1),
+        _tflite("mediapipe_face_detection_short", "input", (1, 128, 128, 3), -1, 1),
+        _tflite("mediapipe_hand_landmark_lite", "input_1", (1, 224, 224, 3), 0, 1),
+        _tflite("mediapipe_selfie_segmentation", "input_1", (1, 256, 256, 3), 0, 1),
+        _tflite("mlperf_tiny_ad_float", "input_1", (1, 640), -50, 0),
+        _tflite("mlperf_tiny_kws_float", "input_1", (1, 49, 10, 1), -5, 5),
+        _tflite("mlperf_tiny_resnet8_float", "input_1", (1, 32, 32, 3), 0, 255),
+        _tflite("mlperf_tiny_vww_float", "input_1", (1, 96, 96, 3), 0, 1),
+        _tflite("tflm_mnist_lstm_float", "serving_default_fixed_input:0", (1, 28, 28), 0, 1),
+    ]
+}
+
+SUITES: dict[str, Mapping[str, Model]] = {
+    "peers": MODELS,
+    "text-and-tflite": {MINILM.name: MINILM, **TFLITE_MODELS},
+}
+"""Each has a table of the same name in the docs."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.engines import PEERS, REFERENCE, SUBJECT, TOLERANCE, version
+from benchmarks.engines import PEERS, SUBJECT, TOLERANCE, version
 from benchmarks.files import ROOT, write_atomically
 from benchmarks.worker import BURST_SECONDS, WARM_UP_SECONDS
 
@@ -21,7 +21,7 @@ _SUMMARIES: dict[str, Callable[[list[float]], float]] = {
 class Timing(NamedTuple):
     model: str
     threads: int
-    ms: dict[str, float]  # By engine.
+    ms: dict[str, float]  # By engine. A peer is absent unless it ran the model and was right.
 
     @property
     def speedup(self) -> float:
@@ -29,15 +29,18 @@ class Timing(NamedTuple):
         return min(self.ms[peer] for peer in PEERS if peer in self.ms) / self.ms[SUBJECT]
 
 
-def table(timings: Sequence[Timing]) -> str:
-    engines = list(timings[0].ms)
-    compared = SUBJECT in engines and len(engines) > 1
+def figure(ms: float | None) -> str:
+    return "–" if ms is None else f"{ms:.2f}" if ms >= 0.5 else f"{ms:.4f}"
+
+
+def table(timings: Sequence[Timing], engines: Sequence[str]) -> str:
+    compared = SUBJECT in engines and all(len(timing.ms) > 1 for timing in timings)
     header = ["Model", "Threads", *(f"{engine} (ms)" for engine in engines)]
     rows = [[*header, "Speed over the faster peer"] if compared else header]
     for threads in dict.fromkeys(timing.threads for timing in timings):
         group = [timing for timing in timings if timing.threads == threads]
         for timing in group:
-            row = [timing.model, str(threads), *(f"{timing.ms[name]:.2f}" for name in engines)]
+            row = [timing.model, str(threads), *(figure(timing.ms.get(name)) for name in engines)]
             rows.append([*row, f"{timing.speedup:.2f}×"] if compared else row)
         if compared:
             speedups = [timing.speedup for timing in group]
@@ -53,8 +56,9 @@ def method(engines: Sequence[str], rounds: int, target: str) -> str:
         f"{cpu()}; {versions}; target `{target}`. Batch 1, fp32, static shapes. Each engine has "
         f"its own process, stopped between turns. A turn is {WARM_UP_SECONDS} s of warm-up and "
         f"{BURST_SECONDS} s of timed runs, and a figure is the median of {rounds} turns' medians. "
-        f"Every turn's outputs are checked against {REFERENCE}'s, to {TOLERANCE:g} of their "
-        "largest magnitude."
+        f"Every turn's outputs are checked against those of the format's own runtime, to "
+        f"{TOLERANCE:g} of their largest magnitude. A peer counts only where it loads the model "
+        "and is right."
     )
 
 
