@@ -91,6 +91,7 @@ class _Scope:
     def __init__(self, importer: Importer, builder: ir.Builder, depth: int) -> None:
         self._importer, self._builder, self._depth = importer, builder, depth
         self._tensors: dict[TensorInfo, Tensor | None] = {}
+        self._names: set[str] = set()
 
     def convert(self, subgraph: Subgraph) -> None:
         for operator in subgraph.operators:
@@ -105,8 +106,10 @@ class _Scope:
         self._tensors.update(dict.fromkeys(infos))
 
     def define(self, info: TensorInfo, tensor: Tensor) -> None:
-        if not self._depth:  # Names are unique only within a subgraph.
-            tensor.value.name = tensor.value.name or info.name
+        # A value's name identifies it, but the format lets tensors share theirs.
+        if not (self._depth or tensor.value.name or info.name in self._names):
+            tensor.value.name = info.name
+        self._names.add(tensor.value.name)
         self._tensors[info] = tensor
 
     def tensor(self, info: TensorInfo) -> Tensor:

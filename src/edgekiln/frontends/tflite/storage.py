@@ -16,6 +16,8 @@ _WIDENED = {"int4": DType.i8, "bfloat16": DType.f32}
 """Types that only constants may have, and what they are read as."""
 
 _INDEX_CODES = {1: "i", 2: "H", 3: "B"}
+_MOST_ELEMENTS_PER_BYTE = 1 << 12
+"""Of a sparse tensor, so that a damaged shape cannot ask for gigabytes of zeros."""
 
 
 def dtype_of(info: TensorInfo) -> DType:
@@ -70,10 +72,11 @@ def _densified(info: TensorInfo, sparsity: Table) -> Array:
         sizes.append(block)
         axes[axis].append(inner)
 
-    require(all(sizes), "it is sparse and empty")
+    most = max(len(info.stored) * _MOST_ELEMENTS_PER_BYTE, 1 << 24)
+    require(0 < prod(sizes) <= most, "its shape is out of all proportion to its data")
     positions = np.zeros(1, np.int64)
     for axis, level in zip(order, levels, strict=True):
-        positions = _descend(positions, level, sizes[axis], most=8 * len(info.stored))
+        positions = _descend(positions, level, sizes[axis])
     values = _elements(info, len(positions))
     dense = np.zeros(prod(sizes), values.dtype)
     dense[positions] = values
@@ -81,15 +84,15 @@ def _densified(info: TensorInfo, sparsity: Table) -> Array:
     return dense.transpose([order.index(a) for pair in axes for a in pair]).reshape(info.shape)
 
 
-def _descend(parents: Array, level: Table, size: int, most: int) -> Array:
+def _descend(parents: Array, level: Table, size: int) -> Array:
     """The row-major positions of the nodes at the next level of the tree."""
     if level.scalar(0, "b") == 0:  # Dense.
         require(level.scalar(1, "i") == size, "its sparse layout does not fit its shape")
-        require(len(parents) * size <= max(most, 1 << 24), "its sparse layout outgrows its data")
-        return np.add.outer(parents * size, np.arange(size)).reshape(-1)
+        return np.ravel(np.add.outer(parents * size, np.arange(size)))
     segments, indices = _indices(level, 2), _indices(level, 4)
     is_sound = (
         len(segments) == len(parents) + 1
+        and len(indices) <= len(parents) * size
         and (segments[0], segments[-1]) == (0, len(indices))
         and (np.diff(segments) >= 0).all()
         and ((indices >= 0) & (indices < size)).all()

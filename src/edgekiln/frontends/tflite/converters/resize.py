@@ -18,8 +18,8 @@ from edgekiln.ir import require
 from edgekiln.symbolic import Dim, lower, upper
 
 _HALF = Fraction(1, 2)
-_LONGEST_SIDE = 1 << 24
-"""Beyond this, TFLite's single-precision coordinates cannot tell pixels apart."""
+_LONGEST_SIDE = 1 << 20
+"""Each side gets a table, which a damaged size must not make huge."""
 
 
 def _step(extent: Dim, size: Dim, align_corners: bool) -> Fraction:
