@@ -97,3 +97,10 @@ def test_no_position_takes_a_gather_outside_its_buffer(sketch, machine):
     positions = sketch.given(np.int32([-(2**31), -1, 0, 4, 5, 2**31 - 1]))
     sketch.keep(*(sketch.apply(ops.Gather(axis), sketch.data(5, 5), positions) for axis in (0, 1)))
     sketch.check(machine)
+
+
+def test_a_length_lives_on_when_its_data_is_not_wanted(sketch, machine):
+    length = symbol("n", 0, 9)
+    sketch.apply(ops.Trim(0, length), sketch.data(9), sketch.given(np.int64([4])))
+    sketch.keep(sketch.apply(ops.Broadcast((length, 3)), sketch.data(1, 3)))
+    sketch.check(machine)

@@ -39,7 +39,7 @@ def evaluate(
 def fold(builder: Builder, op: Op, inputs: Sequence[Value]) -> tuple[Value, ...] | None:
     """The op's results as constants, if its operands are constants and its shapes are fixed."""
     arrays = [value.constant for value in inputs if value.constant is not None]
-    if not inputs or len(arrays) < len(inputs):
+    if not op.folds or not inputs or len(arrays) < len(inputs):
         return None
     if not all(type.is_static for type in infer(op, inputs)):
         return None

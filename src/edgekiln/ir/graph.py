@@ -89,7 +89,7 @@ class Graph:
         needed = set(self.outputs.values())
         live = []
         for node in reversed(self.nodes):
-            if not needed.isdisjoint(node.results):
+            if node.op.defines_symbol or not needed.isdisjoint(node.results):
                 needed.update(node.inputs)
                 live.append(node)
         return Graph(self.inputs, tuple(reversed(live)), self.outputs)

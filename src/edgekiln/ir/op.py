@@ -20,6 +20,10 @@ class Op(ABC):
 
     registry: ClassVar[dict[str, type[Op]]] = {}
     mnemonic: ClassVar[str]
+    folds: ClassVar[bool] = True
+    """Whether its reference is quick enough to run while compiling."""
+    defines_symbol: ClassVar[bool] = False
+    """If so, later shapes may depend on it even where nothing reads its results."""
 
     def __init_subclass__(cls) -> None:
         cls.mnemonic = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()

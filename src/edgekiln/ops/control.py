@@ -32,6 +32,8 @@ def _is_flag(type: TensorType) -> bool:
 class Control(Op):
     """The trait of ops that run their nested graphs a varying number of times."""
 
+    folds = False
+
     @property
     def bodies(self) -> dict[str, Graph]:
         return {name: item for name, item in vars(self).items() if isinstance(item, Graph)}
@@ -137,6 +139,8 @@ class Trim(Op):
     This defines `length`, a symbol of its own from 0 to the axis's largest size, which later ops
     use like any other dimension. Their buffers are planned for that largest size.
     """
+
+    defines_symbol = True
 
     axis: int
     length: Dim
