@@ -272,7 +272,9 @@ class Builder:
                     yield end, possible
         else:
             # Any remainder is a sum of powers of two, so a few variants of the tile cover them all.
-            pieces = (1 << bit for bit in reversed(range(upper(remainder).bit_length())))
+            pieces = (
+                1 << bit for bit in reversed(range(min(upper(remainder), size - 1).bit_length()))
+            )
             possible_pieces = [piece for piece in pieces if remainder // piece % 2 != 0]
             end, remainder = self.named(end), self.named(remainder)
             for piece in possible_pieces:
