@@ -54,6 +54,23 @@ def test_every_run_of_an_lstm_starts_from_zero():
         assert_same(model.run(net.arrays), litert(net.bytes(), net.arrays))
 
 
+def rnn(time_major=False):
+    net = Net()
+    x, state = (
+        net.input(floats(2, 5, 3)),
+        net.tensor("f", (5 if time_major else 2, 4), isVariable=True),
+    )
+    settings = {"timeMajor": time_major, "fusedActivationFunction": TANH}
+    weights = floats(4, 3), floats(4, 4), floats(4)
+    net.op("UNIDIRECTIONAL_SEQUENCE_RNN", x, *weights, state, SequenceRNN=settings)
+    return net
+
+
+@pytest.mark.parametrize("time_major", [False, True])
+def test_rnn(time_major):
+    check(rnn(time_major))
+
+
 @pytest.mark.parametrize("flag", [False, True])
 def test_a_branch(flag):
     net, x = Net(), floats(2, 3)
@@ -103,7 +120,10 @@ def detector(count=60, background=1, **changes):
         "max_classes_per_detection": 1,
         "nms_score_threshold": 0.3,
         "nms_iou_threshold": 0.4,
-        "y_scale": 10.0, "x_scale": 8.0, "h_scale": 5.0, "w_scale": 4.0,
+        "y_scale": 10.0,
+        "x_scale": 8.0,
+        "h_scale": 5.0,
+        "w_scale": 4.0,
         **changes,
     }
     net.op(
@@ -144,3 +164,14 @@ def test_detection_post_process(changes):
 def test_an_unknown_option_of_the_detector_is_refused():
     with pytest.raises(ek.UnsupportedError, match="'soft_nms_sigma'"):
         ek.compile(detector(soft_nms_sigma=0.5).bytes())
+
+
+@pytest.mark.parametrize("overlap", [0.0, 0.25, 0.5, 1.0])
+@pytest.mark.parametrize("version", [4, 5])
+def test_non_max_suppression(version, overlap):
+    net, boxes = Net(), RANDOM.integers(0, 5, (40, 4)).astype(np.float32)  # Many overlaps tie.
+    boxes[:, 2:] += boxes[:, :2] + 1  # LiteRT picks a box without area again and again.
+    thresholds = np.float32([overlap, 0.1, 0][: version - 2])
+    operands = net.input(boxes), net.input(floats(40)), np.int32(20), *thresholds
+    net.op(f"NON_MAX_SUPPRESSION_V{version}", *operands, gives="ii" if version == 4 else "ifi")
+    check(net)

@@ -218,6 +218,7 @@ def sound_files():
     cases = [*singles.ELEMENTWISE[-20:], *singles.WINDOWS, *singles.REDUCTIONS, *singles.MOVEMENT]
     larger = [
         *(composites.lstm("norm"), composites.counting_loop(np.int32(3)), composites.detector()),
+        composites.rnn(),
         *(dense(sparse), with_signatures(), with_open_batch()),
     ]
     return [net.bytes() for net in [*(case.values[0] for case in cases), *larger * 10]]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import edgekiln as ek
-from tests.frontends.tflite_models import Net, check, floats, ints, single
+from tests.frontends.tflite_models import Net, assert_same, check, floats, ints, litert, single
 
 SAME, VALID = 0, 1
 RELU, RELU_N1_TO_1, RELU6 = 1, 2, 3
@@ -92,6 +92,11 @@ WINDOWS = [
         for flags in ([], ["alignCorners"], ["halfPixelCenters"])
         for x, size in [(MAP, (14, 4)), (floats(1, 14, 1, 2), (46, 3)), (MAP, (1, 19))]
     ),
+    case(
+        "CONV_3D",
+        *(floats(2, 5, 6, 7, 3), floats(3, 2, 3, 3, 4), floats(4)),
+        Conv3D=steps(SAME, strideD=2, dilationDFactor=2, fusedActivationFunction=RELU),
+    ),
     case("FULLY_CONNECTED", BLOCK, floats(7, 20), None, FullyConnected={}),
     case(
         "FULLY_CONNECTED",
@@ -161,6 +166,7 @@ MOVEMENT = [
     case("SCATTER_ND", ints([2], [0], [2]), floats(3, 5), ints(4, 5)),
     case("DYNAMIC_UPDATE_SLICE", BLOCK, floats(1, 2, 5), ints(1, 7, -3)),
     case("ONE_HOT", ints(2, -1, 0), np.int32(4), np.float32(3), np.float32(-1), OneHot={"axis": 0}),
+    case("REVERSE_SEQUENCE", BLOCK, ints(5, 0, 2), ReverseSequence={"seqDim": 2, "batchDim": 0}),
     case("WHERE", BLOCK > 0, gives="l"),
 ]
 
@@ -219,3 +225,30 @@ def test_an_index_is_checked_at_run_time(kind, more, good, bad):
     for index in bad:
         with pytest.raises(ek.Error, match=f"node 't{y}': an index is out of range"):
             model.run({**net.arrays, "index": index})
+
+
+@pytest.mark.parametrize(("shape", "lengths"), [((3, 1, 12), (1, 16)), ((2, 3, 9), (4, 8))])
+def test_a_spectrum(shape, lengths):
+    net = Net()
+    spectrum = net.op("RFFT2D", net.input(floats(*shape)), ints(*lengths), gives="F")
+    rows = net.op("RESHAPE", spectrum, ints(shape[0], -1), gives="F")
+    check(net.returning(*(net.op(kind, rows) for kind in ("REAL", "IMAG", "COMPLEX_ABS"))))
+    with pytest.raises(ek.UnsupportedError, match="complex64 is not supported"):
+        ek.compile(net.returning(rows).bytes())
+
+
+@pytest.mark.parametrize("flags", [[], ["alignCorners"], ["halfPixelCenters"]], ids=str)
+@pytest.mark.parametrize("factors", [(2, 2), (3, 1)])
+@pytest.mark.parametrize("kind", ["Bilinear", "Nearest_Neighbor"])
+def test_resizing_a_range_of_sizes(kind, factors, flags):
+    net = Net()
+    x = net.input(floats(1, 1, 1, 2), shapeSignature=[1, -1, -1, 2])
+    shape = net.op("SHAPE", x, gives="i", Shape={"outType": 2})
+    sides = net.op("SLICE", shape, ints(1), ints(2), gives="i")
+    size = net.op("MUL", sides, ints(*factors), gives="i")
+    settings = {f"Resize{kind.replace('_', '')}": dict.fromkeys(flags, True)}
+    net.op(f"RESIZE_{kind.upper()}", x, size, **settings)
+    model = ek.compile(net.bytes(), {"t0": (1, range(1, 20), range(1, 20), 2)})
+    for sides in (1, 1), (7, 19), (14, 2):
+        arrays = {"t0": floats(1, *sides, 2)}
+        assert_same(model.run(arrays), litert(net.bytes(), arrays))

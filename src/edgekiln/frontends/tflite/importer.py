@@ -15,6 +15,7 @@ from edgekiln.frontends import limits
 from edgekiln.frontends.refusal import Unsupported, refuse_if
 from edgekiln.frontends.tensor import Tensor, constant
 from edgekiln.frontends.tflite import storage
+from edgekiln.frontends.tflite.complex import split_complex
 from edgekiln.frontends.tflite.converters import find_converter
 from edgekiln.frontends.tflite.node import Node
 from edgekiln.frontends.tflite.parsing import Entry, Operator, Subgraph, TensorInfo, item
@@ -94,7 +95,7 @@ class _Scope:
         self._names: set[str] = set()
 
     def convert(self, subgraph: Subgraph) -> None:
-        for operator in subgraph.operators:
+        for operator in split_complex(subgraph):
             with self._importer.blaming(self._builder, operator.name, operator.kind):
                 try:
                     self._convert(operator)
@@ -114,6 +115,7 @@ class _Scope:
 
     def tensor(self, info: TensorInfo) -> Tensor:
         if info not in self._tensors:
+            storage.dtype_of(info)  # Refuses a complex tensor, of which only the parts exist.
             is_known = info.is_constant or 0 in info.shape
             refuse_if(info.is_variable and not is_known, f"{info.name!r} is a variable")
             ir.require(is_known, f"nothing computes {info.name!r} before it is read")

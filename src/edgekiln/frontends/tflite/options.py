@@ -62,6 +62,17 @@ class DepthwiseConv(Options, tags=(2,)):
     dilation_h: int = 1
 
 
+class Conv3D(Options, tags=(106,)):
+    padding: Byte = 0
+    stride_d: int = 0
+    stride_w: int = 0
+    stride_h: int = 0
+    activation: Byte = 0
+    dilation_d: int = 1
+    dilation_w: int = 1
+    dilation_h: int = 1
+
+
 class TransposeConv(Options, tags=(49,)):
     padding: Byte = 0
     stride_w: int = 0
@@ -197,6 +208,17 @@ class StridedSlice(Options, tags=(32,)):
 
 class MirrorPad(Options, tags=(77,)):
     mode: Byte = 0
+
+
+class ReverseSequence(Options, tags=(87,)):
+    seq_dim: int = 0
+    batch_dim: int = 0
+
+
+class SequenceRnn(Options, tags=(31,)):
+    time_major: bool = False
+    activation: Byte = 0
+    asymmetric_quantize_inputs: Unused = None
 
 
 class SequenceLstm(Options, tags=(71,)):

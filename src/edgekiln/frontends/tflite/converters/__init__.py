@@ -13,6 +13,7 @@ from edgekiln.frontends.tflite.converters import (  # noqa: F401
     shapes,
     slicing,
     sliding,
+    spectra,
 )
 from edgekiln.frontends.tflite.converters.registry import (
     find_converter,

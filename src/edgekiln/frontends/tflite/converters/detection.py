@@ -1,4 +1,4 @@
-"""The last step of SSD detectors: decoding boxes, and keeping the best that do not overlap."""
+"""The last step of detectors: decoding boxes, and keeping the best that do not overlap."""
 
 import math
 from dataclasses import MISSING, dataclass, fields
@@ -141,3 +141,27 @@ def _best_of_each_class(boxes: Tensor, scores: Tensor, settings: _Settings) -> l
         top_scores.reshape(most, 1),
         count.map("min", settings.max_detections),
     ]
+
+
+@converts("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
+def non_max_suppression(node: Node) -> list[Tensor]:
+    """Gives positions, in V5 their scores, and their count. Those beyond the count are zero."""
+    boxes, scores, most = node.floats(rank=2), node.floats(1, rank=1), node.integer(2, "count")
+    overlap, least_score = node.floats(3).reshape(), node.floats(4).reshape()
+    require(boxes.shape == (*scores.shape, 4), f"{boxes.type} and {scores.type} do not fit")
+    require(0 <= most <= _MOST_DETECTIONS, "its count is out of range")
+    refuse_if(scores.shape == (0,), "it has no boxes")
+    if has_scores := node.kind.endswith("V5"):
+        softness = node.floats(5).data
+        refuse_if(softness is None or softness.any(), "soft suppression is not supported")
+    # Here an overlap that equals the threshold suppresses too.
+    just_under = (overlap > 0).select(overlap * (1 - 2**-24), -1)
+    rows = scores.with_rank(3)
+    order, kept = selection.suppress(
+        boxes.with_rank(3), rows, rows > least_score, just_under, boxes.scalar(most)
+    )
+    ranks, count = selection.packed_positions(kept.squeeze([0, 1]), most)
+    is_used = ranks.positions(0) < count
+    chosen = is_used.select(order.squeeze([0, 1]).gather(0, ranks), 0)
+    their_scores = [is_used.select(scores.gather(0, chosen), 0)] if has_scores else []
+    return [chosen, *their_scores, count.reshape()]

@@ -68,6 +68,19 @@ def update_slice(node: Node) -> Tensor:
     return is_updated.select(update, x)
 
 
+@converts("REVERSE_SEQUENCE")
+def reverse_sequences(node: Node) -> Tensor:
+    settings, x, lengths = node.options(options.ReverseSequence), node.input(), node.indices(1)
+    time, batch = (resolve_axis(axis, x.rank) for axis in (settings.seq_dim, settings.batch_dim))
+    require(
+        time != batch and lengths.shape == (x.shape[batch],), f"its lengths do not fit {x.type}"
+    )
+    ends = lengths.as_positions(x.shape[time] + 1, from_end=False).along(batch, x.rank)
+    steps = x.positions(time)
+    sources = (steps < ends).select(ends - steps - 1, steps)
+    return addressing.gather_elements(x, time, sources.broadcast(x.shape))
+
+
 @converts("ONE_HOT")
 def one_hot(node: Node) -> Tensor:
     indices, depth = node.indices(0), node.integer(1, "depth")

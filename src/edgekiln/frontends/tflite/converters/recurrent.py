@@ -1,4 +1,4 @@
-"""The sequence LSTM, as one product for all of its inputs and then a loop over time."""
+"""Recurrent layers, as one product for all of their inputs and then a loop over time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor, concat
 from edgekiln.frontends.tflite import options
 from edgekiln.frontends.tflite.converters.activations import activated
-from edgekiln.frontends.tflite.converters.products import dense
+from edgekiln.frontends.tflite.converters.products import biased, dense
 from edgekiln.frontends.tflite.converters.registry import converts
 from edgekiln.frontends.tflite.node import Node
 from edgekiln.ir import require
@@ -103,4 +103,23 @@ def sequence_lstm(node: Node) -> Tensor:
     *finals, y = scan(step, states, [drive])
     for variable, final in zip(variables, finals, strict=True):
         node.scope.define(variable, final)
+    return y if settings.time_major else y.transpose(1, 0, 2)
+
+
+@converts("UNIDIRECTIONAL_SEQUENCE_RNN", weights=[1, 2])
+def sequence_rnn(node: Node) -> Tensor:
+    settings, x = node.options(options.SequenceRnn), node.floats(rank=3)
+    x = x if settings.time_major else x.transpose(1, 0, 2)
+    steps, batch, features = x.shape
+    drive = biased(dense(x.reshape(steps * batch, features), node.weights(1, rank=2)), node, 3)
+    recurrent, variable, units = node.weights(2, rank=2), node.info(4), drive.shape[1]
+
+    def step(given: Sequence[Tensor], body: Closure | None) -> list[Tensor]:
+        hidden, row = given
+        total = dense(hidden, seen_from(body, recurrent)) + row
+        return [activated(total, settings.activation, allow_tanh=True)] * 2
+
+    first = node.scope.state(variable, (batch, units))
+    final, y = scan(step, [first], [drive.reshape(steps, batch, units)])
+    node.scope.define(variable, final)
     return y if settings.time_major else y.transpose(1, 0, 2)

@@ -1,78 +1,103 @@
-"""Resizing NHWC maps."""
+"""Resizing NHWC maps.
 
+TFLite works out coordinates in single precision. So does this, to pick the same pixel at a tie.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
-from edgekiln.dtypes import Array
+from edgekiln import ops
+from edgekiln.dtypes import Array, DType
 from edgekiln.frontends import limits, resizing
-from edgekiln.frontends.refusal import fixed
-from edgekiln.frontends.resizing import Grid
-from edgekiln.frontends.tensor import Tensor
+from edgekiln.frontends.tensor import Tensor, apply
 from edgekiln.frontends.tflite import options
 from edgekiln.frontends.tflite.converters.registry import converts
 from edgekiln.frontends.tflite.converters.sliding import channels_first, channels_last
 from edgekiln.frontends.tflite.node import Node
 from edgekiln.ir import require
-from edgekiln.symbolic import Dim, lower, upper
+from edgekiln.symbolic import Dim, lower, maximum, upper
+
+_Settings = options.ResizeBilinear | options.ResizeNearest
 
 _HALF = Fraction(1, 2)
 _LONGEST_SIDE = 1 << 20
 """Each side gets a table, which a damaged size must not make huge."""
 
 
-def _step(extent: Dim, size: Dim, align_corners: bool) -> Fraction:
-    """The distance between samples, rounded as TFLite rounds it."""
-    if align_corners and size != 1:
-        extent, size = extent - 1, size - 1
-    if isinstance(extent, int) and isinstance(size, int):
-        return Fraction(float(np.float32(extent) / np.float32(size)))
-    if isinstance(factor := size // extent, int) and factor * extent == size:
-        return Fraction(1, factor)
-    return Fraction(fixed(extent, "a resized axis"), fixed(size, "the new size"))
-
-
-def _grids(
-    node: Node, settings: options.ResizeBilinear | options.ResizeNearest
-) -> tuple[Tensor, dict[int, Grid]]:
-    """The map as NCHW, and its samples as distances from the edge."""
+def _map_and_sizes(node: Node) -> tuple[Tensor, dict[int, Dim]]:
+    """The input as NCHW, and the new size of each spatial axis."""
     x, sizes = node.input(), node.dims(1, "size")
     fits = x.rank == 4 and len(sizes) == 2 and min(map(lower, (*sizes, *x.shape))) >= 1
     require(fits and max(map(upper, sizes)) <= _LONGEST_SIDE, f"cannot resize {x.type} to {sizes}")
     x = channels_first(x)
     limits.check_tensor(replace(x.type, shape=(*x.shape[:2], *sizes)))
-    grids = {}
-    for axis, size in enumerate(sizes, 2):
-        step = _step(x.shape[axis], size, settings.align_corners)
-        grids[axis] = Grid(size, step * _HALF * settings.half_pixel_centers, step)
-    return x, grids
+    return x, dict(enumerate(sizes, 2))
 
 
-def _from_centres(grids: dict[int, Grid]) -> dict[int, Grid]:
-    return {axis: replace(grid, start=grid.start - _HALF) for axis, grid in grids.items()}
+def _step(x: Tensor, axis: int, size: Dim, settings: _Settings) -> Tensor:
+    """The distance between samples. With only one, corners cannot be aligned."""
+    one, extent = x.constant(np.ones((), np.float32)), x.shape[axis]
+    plain = one.size(extent) / one.size(size)
+    if not settings.align_corners:
+        return plain
+    return (one.size(size) > 1).select(one.size(extent - 1) / one.size(maximum(size - 1, 1)), plain)
+
+
+def _grid(step: Array, size: Dim, settings: _Settings, shift: Fraction) -> resizing.Grid:
+    exact = Fraction(step.item())
+    return resizing.Grid(size, exact * _HALF * settings.half_pixel_centers + shift, exact)
+
+
+def _coordinates(step: Tensor, size: Dim, settings: _Settings) -> Tensor:
+    """For sizes that vary. These count from the edge."""
+    return ((step.counting(size) + settings.half_pixel_centers / 2) * step).cast(DType.f64)
 
 
 @converts("RESIZE_BILINEAR")
 def bilinear(node: Node) -> Tensor:
-    settings = node.options(options.ResizeBilinear)
+    settings, (x, sizes) = node.options(options.ResizeBilinear), _map_and_sizes(node)
     is_torn = settings.align_corners and settings.half_pixel_centers
     require(not is_torn, "it has both align_corners and half_pixel_centers")
-    x, grids = _grids(node, settings)
-    grids = _from_centres(grids) if settings.half_pixel_centers else grids
-    changed = {axis: grid for axis, grid in grids.items() if grid.size != x.shape[axis]}
-    # A single row or column is only repeated.
-    single = {axis: grid for axis, grid in changed.items() if x.shape[axis] == 1}
-    y = resizing.interpolate(x, {a: changed[a] for a in changed.keys() - single}, resizing.LINEAR)
-    return channels_last(y.broadcast((*x.shape[:2], grids[2].size, grids[3].size)))
+    shift = -_HALF * settings.half_pixel_centers
+    grids, varying = {}, {}
+    for axis, size in sizes.items():
+        if x.shape[axis] not in (1, size):  # A single row or column is only repeated.
+            step = _step(x, axis, size, settings)
+            if step.data is not None:
+                grids[axis] = _grid(step.data, size, settings, shift)
+            else:
+                varying[axis] = _coordinates(step, size, settings) + float(shift)
+    y = resizing.interpolate(x, grids, resizing.LINEAR)
+    y = resizing.interpolate_at(y, varying, "linear", slope=0)
+    return channels_last(y.broadcast((*x.shape[:2], *sizes.values())))
 
 
 @converts("RESIZE_NEAREST_NEIGHBOR")
 def nearest(node: Node) -> Tensor:
-    settings = node.options(options.ResizeNearest)
-    x, grids = _grids(node, settings)
+    settings, (x, sizes) = node.options(options.ResizeNearest), _map_and_sizes(node)
+    nudge = 0.5 * settings.align_corners
 
-    def rounding(coordinates: Array) -> Array:
-        return np.floor(coordinates + (1 if settings.align_corners else 0.5))
+    def rounding(from_centre: Array) -> Array:
+        return np.floor(from_centre + 0.5 + nudge)
 
-    return channels_last(resizing.nearest(x, _from_centres(grids), dict.fromkeys(grids, rounding)))
+    factors = [1, 1, *(size // x.shape[axis] for axis, size in sizes.items())]
+    is_multiple = all(x.shape[axis] * factors[axis] == size for axis, size in sizes.items())
+    if is_multiple and not settings.align_corners and (exact := _powers_of_two(factors)):
+        return channels_last(apply(ops.Repeat(exact), x))
+    for axis, size in sizes.items():
+        step = _step(x, axis, size, settings)
+        if step.data is not None:
+            grid = _grid(step.data, size, settings, -_HALF)
+            x = resizing.nearest(x, {axis: grid}, {axis: rounding})
+        else:
+            x = resizing.nearest_at(x, axis, _coordinates(step, size, settings) + nudge, "floor")
+    return channels_last(x)
+
+
+def _powers_of_two(factors: Sequence[Dim]) -> tuple[int, ...] | None:
+    """With such factors, no coordinate is rounded at any size."""
+    exact = tuple(n for n in factors if isinstance(n, int) and n.bit_count() == 1)
+    return exact if len(exact) == len(factors) else None

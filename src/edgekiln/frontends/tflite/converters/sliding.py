@@ -76,6 +76,19 @@ def _convolve(
     return activated(biased(channels_last(y), node, 2), settings.activation)
 
 
+@converts("CONV_3D")
+def volume_convolution(node: Node) -> Tensor:
+    settings, x = node.options(options.Conv3D), node.floats(rank=5).move_axis(-1, 1)
+    weights = node.floats(1, rank=5).transpose(4, 3, 0, 1, 2)
+    windows = _windows(
+        weights.shape[2:],
+        (settings.stride_d, settings.stride_h, settings.stride_w),
+        (settings.dilation_d, settings.dilation_h, settings.dilation_w),
+    )
+    y = sliding.convolve(x, weights, _padded(windows, x.shape[2:], settings.padding), groups=1)
+    return activated(biased(y.move_axis(1, -1), node, 2), settings.activation)
+
+
 @converts("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D")
 def pool(node: Node) -> Tensor:
     settings, x = node.options(options.Pool), channels_first(node.floats(rank=4))
