@@ -11,7 +11,7 @@ from edgekiln.analysis.ports import Port, compiled_ports, declared_ports, result
 from edgekiln.api.job import Job
 from edgekiln.cli import jobs, options
 from edgekiln.cli.output import byte_size, counted, print_json, say, table
-from edgekiln.errors import ModelError, Refusal, UnsupportedError
+from edgekiln.errors import ModelError, Refusal, UnsupportedError, ValuesNeeded
 from edgekiln.package import Package
 from edgekiln.runtime.frames import largest
 from edgekiln.runtime.signature import describe_shape
@@ -35,6 +35,7 @@ class _Report:
     inputs: list[Port]
     outputs: list[Port]
     open_inputs: Sequence[str] = ()
+    deciding_inputs: Sequence[str] = ()
     unsupported: Sequence[Refusal] = ()
     threads: int | None = None
     macs: int | None = None
@@ -77,6 +78,10 @@ def inspect(
             typer.echo("\n".join(texts.values()), nl=False)
             return
         report = _examine(job)
+    except ValuesNeeded as need:
+        if forms or dump:
+            raise
+        report = _Report(job.target.name, *declared_ports(job.source), deciding_inputs=need.inputs)
     except UnsupportedError as error:
         report = _Report(job.target.name, *declared_ports(job.source), unsupported=error.refusals)
 
@@ -87,6 +92,10 @@ def inspect(
         if report.open_inputs:
             say()
             say(f"Layers and memory are unknown, as {jobs.shape_advice(job)}.")
+        if report.deciding_inputs:
+            names = ", ".join(map(repr, report.deciding_inputs))
+            say()
+            say(f"Layers and memory are unknown, as they depend on the values of {names}.")
     if report.unsupported:
         raise ModelError(f"the model has {counted(len(report.unsupported), 'unsupported node')}")
 

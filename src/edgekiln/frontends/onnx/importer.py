@@ -68,6 +68,8 @@ class Importer:
             (self._postponed if inputs else self.refusals).append(Refusal(name, op, str(reason)))
         except ValueError as fault:  # InvalidGraph, or NumPy's verdict on a constant.
             raise ModelError(f"node {name!r} ({op}): {fault}") from fault
+        except IndexError as fault:
+            raise ModelError(f"node {name!r} ({op}): an input has too few axes") from fault
         except (MemoryError, OverflowError) as fault:
             raise ModelError(f"node {name!r} ({op}): a size or a number is too large") from fault
 
