@@ -12,8 +12,7 @@ import numpy as np
 import edgekiln
 from benchmarks import report
 from benchmarks.engines import disagreement
-from benchmarks.models import MODELS
-from edgekiln import hub
+from benchmarks.models import MINILM, MODELS
 from edgekiln.dtypes import Array
 
 _TURNS = 9
@@ -41,9 +40,15 @@ def main() -> None:
                 if fault := disagreement(general.run(inputs), special.run(inputs)):
                     sys.exit(f"error: {name} at {size}: {fault}")
                 fixed, ranged = _in_turns([special.run, general.run], inputs)
-                lines.append(
-                    f"| {name} | {size} | {threads} | {fixed:.2f} | {ranged:.2f} | {ranged / fixed:.2f}× |"
+                cells = (
+                    name,
+                    size,
+                    threads,
+                    f"{fixed:.2f}",
+                    f"{ranged:.2f}",
+                    f"{ranged / fixed:.2f}×",
                 )
+                lines.append(f"| {' | '.join(map(str, cells))} |")
                 print(lines[-1], flush=True)
     if options.write:
         report.write_section("ranges", "\n".join([*lines, "", f"Measured on {report.cpu()}."]))
@@ -56,7 +61,7 @@ def _cases() -> Iterator[Case]:
         ids = numbers.integers(1000, 9000, (1, count))
         return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
 
-    path = hub.resolve("hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx")
+    path = MINILM.path()
     ranges = dict.fromkeys(tokens(1), (1, range(1, 513)))
     yield "MiniLM, 1..512", path, ranges, {str(count): tokens(count) for count in (16, 128, 512)}
 

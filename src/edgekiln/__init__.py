@@ -1,6 +1,7 @@
 """A tensor compiler for edge inference.
 
-The names in `__all__` are the whole public Python interface. Submodules may change in any release.
+The names in `__all__`, and `edgekiln.onnx_backend`, are the whole public Python interface. Other
+submodules may change in any release.
 """
 
 from edgekiln.api.model import Model, compile

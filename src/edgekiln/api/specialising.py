@@ -66,8 +66,8 @@ class Specialiser:
             self._met.add(shapes)
             if len(self._met) == _SHAPES_BEFORE_WARNING:
                 warnings.warn(
-                    f"this model has been compiled for {len(self._met)} different shapes. To compile "
-                    "once for all of them, give edgekiln.compile a range for each dimension that "
+                    f"this model has been compiled for {len(self._met)} different shapes. To "
+                    "compile once for all, give edgekiln.compile a range for each dimension that "
                     f"varies, as in shapes={{{self._open[0]!r}: (1, range(1, 513), ...)}}",
                     stacklevel=4,
                 )

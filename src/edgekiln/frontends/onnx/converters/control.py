@@ -84,12 +84,7 @@ def _rolled(node: Node, body: Step, carried: Sequence[Tensor]) -> list[Tensor]:
     can_stop = not (_is_true(may_start) and _is_true(goes_on))
     require(can_stop or trips is not None, "it never ends")
 
-    # A loop over constants alone is folded, at the speed of NumPy.
-    is_folded = not inside.captured and all(x.data is not None for x in (may_start, *carried))
-    most = MOST_OPEN_ROWS if has_rows or is_folded else MOST_TRIPS
-    bound = most if trips is None else trips
-    is_endless = is_folded and isinstance(bound, int) and bound > most
-    refuse_if(is_endless, f"a loop over constants alone may make at most {most} trips")
+    bound = (MOST_OPEN_ROWS if has_rows else MOST_TRIPS) if trips is None else trips
     is_unfinished, count, *outputs = close_loop(
         inside,
         [goes_on, trip + 1, *results],
