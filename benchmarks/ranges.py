@@ -63,12 +63,19 @@ def _cases() -> Iterator[Case]:
 
     path = MINILM.path()
     ranges = dict.fromkeys(tokens(1), (1, range(1, 513)))
-    yield "MiniLM, 1..512", path, ranges, {str(count): tokens(count) for count in (16, 128, 512)}
+    yield (
+        "MiniLM, 1..512",
+        path,
+        ranges,
+        {str(count): tokens(count) for count in (1, 7, 30, 128, 512)},
+    )
 
     detector, sides = MODELS["ppocr_v4_det"], range(32, 961, 32)
     ((name, photo),) = detector.inputs().items()
     tiled = np.tile(photo, (1, 1, 3, 3))
-    crops = {f"{side}×{side}": {name: tiled[..., :side, :side].copy()} for side in (96, 320, 960)}
+    crops = {
+        f"{side}×{side}": {name: tiled[..., :side, :side].copy()} for side in (32, 96, 320, 960)
+    }
     yield "ppocr_v4_det, 32..960", detector.path(), {name: (1, 3, sides, sides)}, crops
 
 

@@ -135,9 +135,9 @@ def test_a_loop_that_never_starts(trips, start):
     assert_same(ek.compile(proto).run({"x": x, "start": start}).values(), [x, random(0, 3)])
 
 
-def test_a_long_loop_over_constants_is_not_folded_for_ever():
-    with pytest.raises(ek.UnsupportedError, match=r"'it'.*at most 16384 trips"):
-        ek.compile(doubling("n yes zero", {}, "y", n=np.int64(10**9), zero=np.float32(0)))
+def test_a_long_loop_over_constants_is_compiled_not_folded():
+    proto = doubling("n yes one", {}, "y", n=np.int64(10**7), one=np.float32(1))
+    assert ek.compile(proto).run({})["y"] == np.inf
 
 
 def test_a_state_that_grows_is_unrolled():

@@ -24,7 +24,7 @@ from edgekiln.loops import Span, Value, Variable
 from edgekiln.loops.matrix import multiply_accumulate
 from edgekiln.ops import with_axis
 from edgekiln.schedule.tiles import Product, tile_product
-from edgekiln.symbolic import Dim, ceil_div, typical, upper
+from edgekiln.symbolic import Dim, ceil_div, maximum, product, typical, upper
 
 _UNROLLED_STEPS = 4
 _LINE_BYTES = 64
@@ -70,14 +70,14 @@ class ContractionKernel(FusedKernel):
     def weight_index(self, matrix: Dim, channel: Dim, tap: Dim, k: Dim) -> Index:
         """The same correspondence, for weights that arrive at run time."""
 
-    def schedule(self, product: Product) -> None:
+    def schedule(self, sizes: Product) -> None:
         (left, right), target = self.anchor.inputs, self.site.target
         choose = target.plain_instruction if right.constant is None else target.best_instruction
         self.instruction = i = choose(left.dtype, right.dtype, self.anchor.result.dtype)
         self.tiling = tiling = tile_product(
-            product, i, target, self.site.threads, packs_alike=self.site.packs_alike
+            sizes, i, target, self.site.threads, packs_alike=self.site.packs_alike
         )
-        self.blocks = product.depth // tiling.depth if product.depth else 1
+        self.blocks = sizes.depth // tiling.depth if sizes.depth else 1
         self.weights: Weights
         if right.constant is None:
             self.weights = LiveWeights(self.memory(right), self.weight_index, i.n, tiling.depth)
@@ -85,21 +85,21 @@ class ContractionKernel(FusedKernel):
             self.weights = PackedWeights(self.site, self.arranged(right.constant), i, tiling)
         vectors = typical(self.anchor.result.type.size) / i.n
         self.cycles = tiling.cycles + int(vectors * self.pointwise_cycles)
-        self._taps = product.taps
+        self._taps = sizes.taps
 
     def compute(self, box: Box) -> None:
         b, i = self.b, self.instruction
         spans = (span for axis, span in enumerate(box) if axis != self.axis)
-        self._box_pixels = prod(span.longest for span in spans)
+        pixels = prod(span.longest for span in spans)
         self._partial_sums: Value | None = None
         if self.blocks > 1:
-            slots = (self._box_pixels + self.tiling.pixels) * i.m * self.tiling.channels
+            slots = (pixels + self.tiling.pixels) * i.m * self.tiling.channels
             self._partial_sums = self.site.scratch(slots * i.accumulator.size)
         for matrix, channels, part in self.matrices(box):
             for start, width in b.tiles(channels, self.tiling.channels):
                 for block in b.loop(0, self.blocks):
                     panel = Panel(matrix, start, width, block)
-                    prefetch = self._prefetcher(panel)
+                    prefetch = self._prefetcher(panel, part)
                     for tile in self.tiles(part, matrix):
                         self._tile(tile, panel, prefetch)
 
@@ -169,21 +169,29 @@ class ContractionKernel(FusedKernel):
                 vector = total.shuffle(range(first_lane, first_lane + lanes))
                 self.finish(with_axis(pixel, self.axis, channel), vector)
 
-    def _prefetcher(self, panel: Panel) -> Callable[[], None]:
+    def _prefetcher(self, panel: Panel, box: Box) -> Callable[[], None]:
         """Spread a fetch of the next block of weights over all the steps that use this one."""
-        b, tiles = self.b, upper(ceil_div(self._box_pixels, self.tiling.pixels))
-        if not isinstance(self.weights, PackedWeights) or tiles > _MOST_TILES_WORTH_PREFETCHING:
+        b, spans = self.b, [span for axis, span in enumerate(box) if axis != self.axis]
+        most_tiles = ceil_div(prod(span.longest for span in spans), self.tiling.pixels)
+        if (
+            not isinstance(self.weights, PackedWeights)
+            or upper(most_tiles) > _MOST_TILES_WORTH_PREFETCHING
+        ):
             return lambda: None
-        rounds = self._taps * upper(
-            ceil_div(self.tiling.depth, _UNROLLED_STEPS * self.instruction.k)
-        )
+        # A box of varying size may be far smaller than its largest, and then depends on this most.
+        pixels = product(span.longest if span.lengths else span.length for span in spans)
+        tiles = b.named(maximum(ceil_div(pixels, self.tiling.pixels), 1))
+        rounds = self._taps * ceil_div(self.tiling.depth, _UNROLLED_STEPS * self.instruction.k)
         # Taps in the padding are skipped, so a window has fewer rounds than its size suggests.
-        rounds = max(1, tiles * rounds * (4 if self._taps > 1 else 5) // 5)
-        stride = upper(ceil_div(self.weights.block_bytes(panel), rounds))
+        rounds = maximum(rounds * (4 if self._taps > 1 else 5) // 5, 1)
+        stride = b.named(ceil_div(ceil_div(self.weights.block_bytes(panel), rounds), tiles))
         ahead = b.variable(self.weights.next_block(panel))
 
         def prefetch() -> None:
-            for offset in range(0, stride, _LINE_BYTES):
+            is_fixed = isinstance(stride, int)
+            for offset in (
+                range(0, upper(stride), _LINE_BYTES) if is_fixed else b.loop(0, stride, _LINE_BYTES)
+            ):
                 b.hint("prefetch", b.advance(ahead, offset))
             ahead.set(b.advance(ahead, stride))
 

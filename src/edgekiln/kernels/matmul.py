@@ -54,6 +54,9 @@ class MatMulKernel(ContractionKernel):
     def tiles(self, box: Box, matrix: Dim) -> Iterator[Tile]:
         batch, rows = tuple(span.start for span in box[:-2]), box[-2]
         source = broadcast_index(batch, self.left.view.shape[:-2])
+        if rows.lengths is None and self.anchor.inputs[1].constant is not None:
+            # Each piece of a remainder would read all the weights again, so it gets an exact tile.
+            rows = Span(rows.start, rows.stop, frozenset(range(rows.longest + 1)))
         for start, count in self.b.tiles(rows, self.tiling.pixels):
             tap = Tap(0, {i: (*source, start + i, 0) for i in range(count)})
             pixels = [(*batch, start + i, 0) for i in range(count)]
