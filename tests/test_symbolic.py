@@ -4,6 +4,7 @@ import itertools
 import operator
 import random
 
+import numpy as np
 import pytest
 
 from edgekiln.symbolic import (
@@ -135,3 +136,37 @@ def test_division_by_zero():
 def test_what_is_not_a_dimension(text):
     with pytest.raises(ValueError, match="is not a dimension"):
         parse_dim(text, NAMES)
+
+
+def test_products_and_minima_have_tight_bounds():
+    h, w = symbol("h", 3, 64), symbol("w", 3, 64)
+    assert bounds((h - 2) * (w - 2)) == (1, 62 * 62)
+    assert bounds(h - minimum(h, 10)) == (0, 54)
+    assert bounds(maximum(h, w) - minimum(h, w)) == (0, 61)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_bounds_of_products_and_minima_hold_at_every_point(seed):
+    rng = random.Random(seed)
+    grids = np.array([list(point.values()) for point in POINTS]).T
+    leaves = list(zip((a, b, p, q), grids, strict=True))
+
+    def line():
+        (dim, values), factor, offset = rng.choice(leaves), rng.randint(-2, 2), rng.randint(-5, 5)
+        return dim * factor + offset, values * factor + offset
+
+    def term(depth):
+        if depth == 0:
+            return line()
+        ours, theirs = rng.choice(
+            [(operator.mul, np.multiply), (minimum, np.minimum), (maximum, np.maximum)]
+        )
+        dims, values = zip(term(rng.randrange(depth)), term(depth - 1), strict=True)
+        return ours(*dims), theirs(*values)
+
+    for _ in range(100):
+        terms = [(rng.choice([-2, -1, 1]), *term(rng.randint(0, 2))) for _ in range(3)]
+        dim = sum(factor * each for factor, each, _ in terms)
+        values = sum(factor * each for factor, _, each in terms)
+        lo, hi = bounds(dim)
+        assert lo <= values.min() and values.max() <= hi, dim

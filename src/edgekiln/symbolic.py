@@ -9,14 +9,18 @@ splits and a dense layout joins again cancel by ordinary addition.
 from __future__ import annotations
 
 import ast
+import itertools
 import math
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 Bounds: TypeAlias = tuple[int, int]
+
+_MOST_CASE_SPLITS = 3  # Each doubles the work of finding bounds.
 
 
 class Symbol(NamedTuple):
@@ -149,14 +153,35 @@ class Expr:
 
     @cached_property
     def bounds(self) -> Bounds:
-        lo = hi = self.constant
+        """Term by term, tightened by each argument that applies."""
+        plain = _interval(self.terms, self.constant, lambda atom: atom.bounds)
+        others = self._product_bounds(), self._remainder_bounds(), self._least_bounds()
+        found = [plain, *filter(None, others)]
+        return max(lo for lo, _ in found), min(hi for _, hi in found)
+
+    def _product_bounds(self) -> Bounds | None:
+        """Count each atom from its least value, to see that (h - 2) * (w - 2) is positive."""
+        if all(len(monomial) == 1 for monomial in self.terms):
+            return None
+        shifted: dict[Monomial, int] = defaultdict(int)
         for monomial, coefficient in self.terms.items():
-            corners = [coefficient]
-            for atom in monomial:
-                corners = [corner * end for corner in corners for end in atom.bounds]
-            lo, hi = lo + min(corners), hi + max(corners)
-        tight_lo, tight_hi = self._remainder_bounds() or (lo, hi)
-        return max(lo, tight_lo), min(hi, tight_hi)
+            for kept in itertools.product((True, False), repeat=len(monomial)):
+                others = itertools.compress(monomial, map(operator.not_, kept))
+                base = math.prod(atom.bounds[0] for atom in others)
+                shifted[tuple(itertools.compress(monomial, kept))] += coefficient * base
+        return _interval(shifted, self.constant, lambda atom: (0, atom.bounds[1] - atom.bounds[0]))
+
+    def _least_bounds(self) -> Bounds | None:
+        """Take each side of a minimum in turn, to see that n - min(n, 10) is not negative."""
+        minima = [m[0] for m in self.terms if len(m) == 1 and isinstance(m[0], Least)]
+        if not 0 < len(minima) <= _MOST_CASE_SPLITS or len(self.terms) == 1:
+            return None
+        least = max(minima, key=lambda atom: (len(str(atom)), str(atom)))
+        coefficient = self.terms[least,]
+        rest = self - Expr({(least,): coefficient})
+        left, right = (bounds(rest + side * coefficient) for side in _operands(least))
+        choose = min if coefficient > 0 else max
+        return choose(left[0], right[0]), choose(left[1], right[1])
 
     def _remainder_bounds(self) -> Bounds | None:
         """Bound by `d * (x // d) = x - r`, since intervals cannot see `x` cancel in a remainder."""
@@ -293,6 +318,16 @@ def parse_dim(text: str, names: Mapping[str, Dim]) -> Dim:
         return read(ast.parse(text.strip(), mode="eval").body)
     except (SyntaxError, ZeroDivisionError):
         raise ValueError(f"{text!r} is not a dimension") from None
+
+
+def _interval(terms: Mapping[Monomial, int], constant: int, of: Callable[[Atom], Bounds]) -> Bounds:
+    lo = hi = constant
+    for monomial, coefficient in terms.items():
+        corners = [coefficient]
+        for atom in monomial:
+            corners = [corner * end for corner in corners for end in of(atom)]
+        lo, hi = lo + min(corners), hi + max(corners)
+    return lo, hi
 
 
 def _normal(terms: dict[Monomial, int], constant: int) -> Dim:

@@ -39,6 +39,14 @@ def test_each_value_is_compiled_for_once(compiles):
     assert [list(values) for values in compiles] == [["sizes"], ["sizes"]]
 
 
+def test_ever_new_values_bring_one_warning_that_names_the_input():
+    compiled = ek.compile(reshaping())
+    with pytest.warns(UserWarning, match="values of 'sizes'") as caught:
+        for rows in (1, 2, 3, 4, 6, 12, -12):
+            compiled.run({"x": X, "sizes": ints(rows, 12 // rows)})
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 def test_indices_stay_data(compiles):
     compiled = ek.compile(model([node("Gather", "x i", "y")], {"x": X, "i": ints(0)}))
     for row in (0, 1):

@@ -1,4 +1,8 @@
+import numpy as np
+import onnx
 import pytest
+
+from tests.frontends.onnx_models import block, model, node, random
 
 
 def test_profile_names_the_models_nodes(cli):
@@ -8,6 +12,19 @@ def test_profile_names_the_models_nodes(cli):
     assert layers["first"]["nodes"] == ["first", "relu"]
     assert layers["second"]["macs"] == 4 * 8 * 64
     assert sum(layer["share_of_total"] for layer in report["layers"]) == pytest.approx(1)
+
+
+def test_a_layer_that_never_runs_takes_no_time(cli):
+    branches = {
+        "then_branch": block("", [node("Exp", "x", "a", name="taken")], "a"),
+        "else_branch": block("", [node("MatMul", "x x", "b", name="skipped")], "b"),
+    }
+    feeds = {"x": random(8, 8), "c": np.array(True)}
+    onnx.save(model([node("If", "c", "y", **branches)], feeds), "if.onnx")
+    np.savez("feeds.npz", **feeds)
+    layers = cli("bench if.onnx feeds.npz --json").json()["layers"]
+    (skipped,) = (layer for layer in layers if layer["name"] == "skipped")
+    assert skipped["ms"] == skipped["gmacs_per_second"] == skipped["share_of_total"] == 0
 
 
 def test_results_and_progress_are_apart(cli):

@@ -7,6 +7,8 @@ from onnx import TensorProto, helper, numpy_helper
 from edgekiln import ir
 from edgekiln.frontends.onnx import load
 
+_TYPES = {"i": (TensorProto.INT64, []), "go": (TensorProto.BOOL, [])}
+
 
 def random(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
@@ -43,6 +45,16 @@ def _declare(name, example):
         element_type = helper.np_dtype_to_tensor_dtype(example.dtype)
         return helper.make_tensor_value_info(name, element_type, example.shape)
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, example)
+
+
+def block(inputs, nodes, outputs):
+    """Inputs are float tensors, but for a loop's counter `i` and its condition `go`."""
+    declared = [
+        helper.make_tensor_value_info(name, *_TYPES.get(name, (TensorProto.FLOAT, None)))
+        for name in inputs.split()
+    ]
+    results = map(helper.make_empty_tensor_value_info, outputs.split())
+    return helper.make_graph(nodes, "block", declared, list(results))
 
 
 def single(op_type, x, *constants, opset=19, outputs="y", **attributes):

@@ -32,8 +32,7 @@ def checked(shapes: object) -> Shapes:
 def _checked_shape(name: object, shape: Any) -> tuple[Size, ...]:
     def size(given: Any) -> Size:
         sizes = given if isinstance(given, range) else [operator.index(given)]
-        least = 1 if isinstance(given, range) else 0
-        if not sizes or not least <= sizes[0] <= sizes[-1] <= _LARGEST_SIZE:
+        if not sizes or not 0 <= sizes[0] <= sizes[-1] <= _LARGEST_SIZE:
             raise ValueError
         return sizes[0] if len(sizes) == 1 else range(sizes[0], sizes[-1] + 1, given.step)
 
@@ -43,7 +42,7 @@ def _checked_shape(name: object, shape: Any) -> tuple[Size, ...]:
         return tuple(map(size, shape))
     except (TypeError, ValueError):
         raise InputError(
-            f"the shape of {name!r} must list sizes or rising, positive ranges, not {shape!r}"
+            f"the shape of {name!r} must list sizes or rising ranges of them, not {shape!r}"
         ) from None
 
 

@@ -15,7 +15,7 @@ from edgekiln.runtime.pool import WeightPool
 from edgekiln.runtime.signature import check_names, checked_array
 
 _MOST_PLANS = 8
-_SHAPES_BEFORE_WARNING = 6
+_PLANS_BEFORE_WARNING = 6
 
 _Shapes = tuple[tuple[int, ...], ...]
 _Values = tuple[tuple[str, bytes], ...]
@@ -32,7 +32,7 @@ class Specialiser:
         self._job = job = replace(job, family=Family())
         # With its shape, since an input that is small in one call may be bulk data in the next.
         self._deciding: set[tuple[str, tuple[int, ...]]] = set()
-        self._met: set[_Shapes] = set()
+        self._met: set[tuple[_Shapes, _Values]] = set()
         pool, names = WeightPool(), self._open
 
         # No reference to `self`, so that dropping the model stops its threads at once.
@@ -58,16 +58,19 @@ class Specialiser:
                 self._job.with_shapes(shapes).with_values(needed)  # Refuses a wrong shape.
                 self._deciding.update((name, array.shape) for name, array in needed.items())
             else:
-                self._count(tuple(shapes.values()))
+                self._count(tuple(shapes.values()), values)
                 return plan.run(arrays)
 
-    def _count(self, shapes: _Shapes) -> None:
-        if len(self._met) < _SHAPES_BEFORE_WARNING and shapes not in self._met:
-            self._met.add(shapes)
-            if len(self._met) == _SHAPES_BEFORE_WARNING:
-                warnings.warn(
-                    f"this model has been compiled for {len(self._met)} different shapes. To "
-                    "compile once for all, give edgekiln.compile a range for each dimension that "
-                    f"varies, as in shapes={{{self._open[0]!r}: (1, range(1, 513), ...)}}",
-                    stacklevel=4,
-                )
+    def _count(self, shapes: _Shapes, values: _Values) -> None:
+        if len(self._met) == _PLANS_BEFORE_WARNING:
+            return
+        self._met.add((shapes, values))
+        if len(self._met) < _PLANS_BEFORE_WARNING:
+            return
+        if len({shapes for shapes, _ in self._met}) > 1:
+            example = f"shapes={{{self._open[0]!r}: (1, range(1, 513), ...)}}"
+            cause = f"shapes. To compile once, give a range for each size that varies: {example}"
+        else:
+            names = ", ".join(repr(name) for name, _ in values)
+            cause = f"values of {names}, since they decide a shape"
+        warnings.warn(f"this model keeps being compiled for new {cause}", stacklevel=4)

@@ -20,8 +20,8 @@ class NotForAllSizes(Unsupported):
     """Symbolic shapes do not fit together, though they may at the sizes the author had in mind."""
 
     def __init__(self, problem: object) -> None:
-        advice = "a range may need a step or a higher start"
-        super().__init__(f"not valid for all sizes; {advice}: {problem}")
+        advice = "a range may need a step or a higher start, and a countN depends on the data"
+        super().__init__(f"not valid for all sizes: {problem} ({advice})")
 
 
 def refuse_if(condition: object, reason: str) -> None:

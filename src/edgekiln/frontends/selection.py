@@ -9,7 +9,7 @@ from edgekiln.frontends.addressing import gather_elements, scatter_rows
 from edgekiln.frontends.refusal import fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor, apply, concat
 from edgekiln.ir import Shape, require
-from edgekiln.symbolic import Dim, product, upper
+from edgekiln.symbolic import Dim, lower, product, upper
 
 _WIDEST_KEY = 64
 
@@ -136,4 +136,7 @@ def extreme_position(x: Tensor, kind: str, axis: int, *, last: bool = False) -> 
     if x.dtype.is_float:
         found |= ~x.map("equal", x)
     candidates = found.select(x.positions(axis), 0 if last else extent)
-    return candidates.reduce("max" if last else "min", [axis])
+    position = candidates.reduce("max" if last else "min", [axis])
+    if lower(x.shape[axis]) > 0:
+        return position
+    return position.checked(position.size(x.shape[axis]) > 0, "the searched axis is empty")

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -27,7 +28,8 @@ from edgekiln.symbolic import Dim, lower, symbol, upper
 Operand: TypeAlias = "Tensor | float"
 
 _LONGEST_TABLE = 1 << 16
-_LENGTHS = itertools.count()
+_LENGTH_NUMBERS = itertools.count()
+_LENGTHS: WeakKeyDictionary[Value, dict[Hashable, Dim]] = WeakKeyDictionary()
 _COMMUTATIVE = {"add", "mul", "max", "min", "and", "or", "equal"}
 
 
@@ -247,7 +249,7 @@ class Tensor:
         """The first `count` positions of an axis, whose size then depends on the data."""
         if (most := upper(self.shape[axis])) == 0:
             return self
-        return apply(ops.Trim(axis, symbol(f"count{next(_LENGTHS)}", 0, most)), self, count)
+        return apply(ops.Trim(axis, _length(count.value, most)), self, count)
 
     def pad(self, before: Sequence[int], after: Sequence[int], value: float = 0.0) -> Tensor:
         op = ops.Pad(tuple(before), tuple(after), value)
@@ -260,6 +262,16 @@ def constant(builder: Builder, data: Array, dtype: DType | None = None) -> Tenso
     if data.dtype == object:
         data = dimensions.settle(data, dtype)
     return Tensor(builder, builder.constant(data), dtype)
+
+
+def _length(count: Value, most: int) -> Dim:
+    """Counts made from one tensor in one way share a symbol, so two uses of a mask fit together."""
+    steps = []
+    while len(count.operands) == 1 and count.producer and len(count.producer.results) == 1:
+        steps.append(count.op)
+        (count,) = count.operands
+    known = _LENGTHS.setdefault(count, {})
+    return known.setdefault((most, *steps), symbol(f"count{next(_LENGTH_NUMBERS)}", 0, most))
 
 
 def aligned(tensors: Sequence[Tensor]) -> list[Tensor]:

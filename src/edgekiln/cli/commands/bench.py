@@ -100,9 +100,9 @@ def _layers(times: Sequence[timing.LayerTime], peak: float) -> list[_Layer]:
             threads=layer.threads,
             macs=macs,
             ms=1e3 * seconds,
-            share_of_total=seconds / total,
-            gmacs_per_second=macs / seconds / 1e9,
-            share_of_peak=macs / seconds / peak,
+            share_of_total=seconds / total if seconds else 0.0,
+            gmacs_per_second=macs / seconds / 1e9 if seconds else 0.0,
+            share_of_peak=macs / seconds / peak if seconds else 0.0,
         )
         for layer, seconds, macs in times
     ]
