@@ -117,6 +117,18 @@ def test_cumulative_sum(exclusive, backwards):
     check_fed("CumSum", random(3, 20, 2), np.int64(1), exclusive=exclusive, reverse=backwards)
 
 
+@pytest.mark.parametrize(("allowzero", "shape"), [(0, (0, 4, 0)), (1, (3, 0, 7)), (1, (0, 0))])
+def test_a_zero_in_a_reshape_copies_an_axis_unless_it_is_allowed(allowzero, shape):
+    check_fed("Reshape", random(2, 4, 0), ints(*shape), allowzero=allowzero)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.uint64])
+def test_a_mean_of_integers_does_not_wrap(dtype):
+    x = np.array([[2**31 - 1, 2**31 - 3, 2**31 - 5], [1, 2, 5]], dtype)
+    result = run_compiled(*fed("ReduceMean", x, ints(1), keepdims=0))
+    assert_same(result, [x.mean(1).astype(dtype)])
+
+
 def test_pad_with_a_value_from_run_time():
     check_fed("Pad", random(3, 4), ints(1, -1, 0, 2), np.float32(2.5))
 

@@ -192,8 +192,10 @@ class Tensor:
     def mean(self, axes: Sequence[int]) -> Tensor:
         if not axes:
             return self
-        total = self.reduce("sum", axes)
-        return total / reduce(operator.mul, (self.size(self.shape[axis]) for axis in axes))
+        is_narrow = self.dtype.is_integer and self.dtype.size < DType.i64.size
+        wide = self.cast(DType.i64) if is_narrow else self.widened()  # The sum could overflow.
+        count = reduce(operator.mul, (wide.size(self.shape[axis]) for axis in axes))
+        return (wide.reduce("sum", axes) / count).cast(self.dtype)
 
     # Movement
 

@@ -31,6 +31,9 @@ from edgekiln.ops.sampling import Gather, Resample
 from edgekiln.ops.sequential import Accumulate, Scatter, Sequential, Sort, Suppress
 from edgekiln.ops.window import Conv, Pool, Sliding, Window
 
+Mover = Reindex | Concat | Split | Pad | Gather | Select | Checked | Trim
+"""The ops that pass elements on unchanged."""
+
 __all__ = [
     "FUNCTIONS",
     "REDUCERS",
@@ -48,6 +51,7 @@ __all__ = [
     "Loop",
     "Map",
     "MatMul",
+    "Mover",
     "Pad",
     "Pointwise",
     "Pool",

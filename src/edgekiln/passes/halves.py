@@ -2,23 +2,8 @@
 
 from edgekiln.dtypes import DType
 from edgekiln.ir import Node, Op
-from edgekiln.ops import (
-    Cast,
-    Checked,
-    Concat,
-    Control,
-    Gather,
-    Map,
-    Pad,
-    Reindex,
-    Scatter,
-    Select,
-    Split,
-    Trim,
-)
+from edgekiln.ops import Cast, Control, Map, Mover, Scatter
 from edgekiln.passes.rewrite import Replacement, Rewriter, rule
-
-_MOVERS = Reindex | Concat | Split | Pad | Gather | Select | Checked | Trim | Control
 
 
 @rule(Op)
@@ -32,4 +17,4 @@ def compute_in_f32(b: Rewriter, node: Node) -> Replacement:
 
 
 def _takes_f16(op: Op) -> bool:
-    return isinstance(op, Cast | _MOVERS) or op in (Map("copy"), Scatter("replace"))
+    return isinstance(op, Cast | Mover | Control) or op in (Map("copy"), Scatter("replace"))

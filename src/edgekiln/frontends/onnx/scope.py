@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from onnx import GraphProto, NodeProto
 
@@ -13,6 +14,7 @@ from edgekiln.frontends.closure import Closure
 from edgekiln.frontends.onnx import functions
 from edgekiln.frontends.onnx.converters import CONVERTERS, Converter
 from edgekiln.frontends.onnx.node import Node
+from edgekiln.frontends.onnx.rounding import Lookup, Outputs, rounded_once
 from edgekiln.frontends.onnx.source import Block, Opsets, Source, domain_of, opsets_of, qualified_op
 from edgekiln.frontends.onnx.topology import label
 from edgekiln.frontends.refusal import Unsupported, refuse_if
@@ -74,16 +76,19 @@ class Scope:
     def convert(self, proto: NodeProto) -> None:
         self.conversion.nodes_converted += 1
         limits.check_node_count(self.conversion.nodes_converted)
-        converter = CONVERTERS.get((domain_of(proto), proto.op_type))
-        if converter and not self.conversion.source.function(proto):
-            self._apply(converter, proto)
+        if self.conversion.source.function(proto):  # Its nodes each round for themselves.
+            outputs = self._call(proto, self.tensor)
         else:
-            self._call(proto)
+            converter = CONVERTERS.get((domain_of(proto), proto.op_type))
+            convert = partial(self._apply, converter) if converter else self._call
+            outputs = rounded_once(proto, partial(convert, proto), self.tensor, self.builder)
+        for name, tensor in outputs.items():
+            self.define(name, tensor)
 
-    def _apply(self, converter: Converter, proto: NodeProto) -> None:
+    def _apply(self, converter: Converter, proto: NodeProto, lookup: Lookup) -> Outputs:
         opset = self.opsets.get(domain_of(proto), 1)
         folder = self.conversion.source.folder
-        node = Node(proto, opset, self.builder, self.tensor, folder, self._nested)
+        node = Node(proto, opset, self.builder, lookup, folder, self._nested)
         try:
             converted = converter(node)
         except Unknown:
@@ -96,27 +101,24 @@ class Scope:
         results = [converted] if isinstance(converted, Tensor) else converted
         for name in filter(None, proto.output[len(results) :]):
             refuse_if(name in self.block.used, f"its output {name!r} is not supported")
-        for name, result in zip(proto.output, results, strict=False):
-            if name:
-                self.define(name, result)
+        return {name: x for name, x in zip(proto.output, results, strict=False) if name}
 
-    def _call(self, proto: NodeProto) -> None:
+    def _call(self, proto: NodeProto, lookup: Lookup) -> Outputs:
         """Convert the node's definition in its place."""
         function = self.conversion.source.function(proto)
         if function is None:
             schema = functions.find_schema(proto, self.opsets)
             if schema is None or not functions.has_body(schema):
                 raise Unsupported("this operator is not supported")
-            types = [self.tensor(name).type if name else None for name in proto.input]
+            types = [lookup(name).type if name else None for name in proto.input]
             opset = self.opsets[domain_of(proto)]
             function = functions.standard_function(schema, proto, opset, types)
         block = functions.instantiate(function, proto, self.block.used)
         opsets = {**self.opsets, **opsets_of(function.opset_import)}
         inner = Scope(self.conversion, block, opsets, self.builder, depth=self.depth + 1)
-        results = inner._run([self.tensor(name) for name in proto.input if name], is_call=True)
+        results = inner._run([lookup(name) for name in proto.input if name], is_call=True)
         names = [name for name in proto.output if name and name in self.block.used]
-        for name, result in zip(names, results, strict=True):
-            self.define(name, result)
+        return dict(zip(names, results, strict=True))
 
     def _nested(
         self, graph: GraphProto, arguments: Sequence[Tensor], closure: Closure | None

@@ -5,7 +5,7 @@ from functools import reduce
 from edgekiln.dtypes import DType
 from edgekiln.frontends.normalizing import inverse_magnitude, standardize
 from edgekiln.frontends.onnx.converters.registry import converts
-from edgekiln.frontends.onnx.node import Node, resolve_axis
+from edgekiln.frontends.onnx.node import Node, resolve_axes, resolve_axis
 from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import Shape, require
@@ -99,6 +99,16 @@ def rms_normalization(node: Node) -> list[Tensor]:
     y = (wide * inverse).cast(gain.dtype) * gain
     require(y.shape == x.shape, f"the scale does not fit {x.type}")
     return [y, inverse.cast(stash)]
+
+
+@converts("MeanVarianceNormalization")
+def mean_variance_normalization(node: Node) -> Tensor:
+    """The standard's own definition has float32 constants, and so suits no other type."""
+    listed, x = node.integers("axes", [0, 2, 3]), node.input()
+    require(x.dtype.is_float, f"it takes floats, not {x.dtype.value}")
+    axes = resolve_axes(listed or range(x.rank), x.rank)
+    centred = x - x.mean(axes)
+    return centred / ((centred * centred).mean(axes).map("sqrt") + 1e-9)
 
 
 @converts("LRN")

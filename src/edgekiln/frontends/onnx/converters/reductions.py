@@ -39,7 +39,7 @@ _REDUCTIONS: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
     "ReduceProd": lambda x, axes: x.reduce("prod", axes),
     "ReduceMax": lambda x, axes: _extreme(x, "max", axes),
     "ReduceMin": lambda x, axes: _extreme(x, "min", axes),
-    "ReduceMean": lambda x, axes: x.widened().mean(axes).cast(x.dtype),
+    "ReduceMean": Tensor.mean,
     "ReduceSumSquare": lambda x, axes: (x * x).reduce("sum", axes),
     "ReduceL1": lambda x, axes: abs(x).reduce("sum", axes),
 }
@@ -69,11 +69,7 @@ def global_pool(node: Node) -> Tensor:
     x = node.input()
     require(x.rank >= 2, f"{x.type} has no channels")
     axes = range(2, x.rank)
-    return (
-        x.reduce("max", axes)
-        if node.op_type == "GlobalMaxPool"
-        else x.widened().mean(axes).cast(x.dtype)
-    )
+    return x.reduce("max", axes) if node.op_type == "GlobalMaxPool" else x.mean(axes)
 
 
 @converts("CumSum", "CumProd")
