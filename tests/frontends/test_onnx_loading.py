@@ -209,14 +209,52 @@ def external(tmp_path):
     return path.read_bytes()
 
 
-def test_external_data_may_be_a_link(external, tmp_path):
-    folder = tmp_path / "snapshot"
-    folder.mkdir()
-    (folder / "data.bin").symlink_to(tmp_path / "data.bin")
-    loaded = load(external, folder)
-    assert loaded.external_files == ("data.bin",)
-    result = evaluate(loaded.to_graph({"x": (4,)}), {"x": floats(0, 0, 0, 1)})
-    assert_same(result, [floats([1, 2], [3, 5])])
+def linked(root, folder, target):
+    """Move `data.bin` to `target`, and leave a link to it in `folder`."""
+    for each in root / folder, (root / target).parent:
+        each.mkdir(parents=True, exist_ok=True)
+    (root / folder / "data.bin").symlink_to((root / "data.bin").rename(root / target))
+    return root / folder
+
+
+@pytest.mark.parametrize(
+    ("folder", "target"),
+    [
+        ("model", "model/weights/first"),
+        ("hub/repo/snapshots/rev", "hub/repo/blobs/hash"),
+        ("hub/repo/snapshots/rev/onnx", "hub/repo/blobs/hash"),
+        ("hub/repo/snapshots/rev", "hub/blobs/ha/hash"),
+    ],
+)
+def test_external_data_may_link_into_the_folder_or_a_hub_cache(external, tmp_path, folder, target):
+    (alias := tmp_path / "alias").symlink_to(linked(tmp_path, folder, target))
+    for each in tmp_path / folder, alias:
+        loaded = load(external, each)
+        assert loaded.external_files == ("data.bin",)
+        result = evaluate(loaded.to_graph({"x": (4,)}), {"x": floats(0, 0, 0, 1)})
+        assert_same(result, [floats([1, 2], [3, 5])])
+
+
+@pytest.mark.parametrize(
+    ("folder", "target"),
+    [
+        ("model", "private"),
+        ("model", "model2/private"),
+        ("repo/versions/rev", "repo/blobs/hash"),
+        ("repo/snapshots/rev", "repo/private"),
+    ],
+)
+def test_external_data_may_not_link_elsewhere(external, tmp_path, folder, target):
+    with pytest.raises(ModelError, match="link to a file outside"):
+        load(external, linked(tmp_path, folder, target))
+
+
+def test_a_blobs_folder_may_not_link_elsewhere(external, tmp_path):
+    (tmp_path / "private").mkdir()
+    (tmp_path / "repo").mkdir()
+    (tmp_path / "repo/blobs").symlink_to(tmp_path / "private")
+    with pytest.raises(ModelError, match="link to a file outside"):
+        load(external, linked(tmp_path, "repo/snapshots/rev", "repo/blobs/hash"))
 
 
 def test_external_data_must_be_there(external, tmp_path):

@@ -1,6 +1,7 @@
 """Stored tensors, inside the model or in files beside it, as read-only arrays."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from math import prod
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
@@ -84,6 +85,9 @@ def locate(tensor: TensorProto, folder: Path | None, fetch: Fetch | None = None)
     path = folder / location
     if fetch and not path.exists():
         fetch(location)
+    path = Path(os.path.realpath(path))
+    if not any(map(path.is_relative_to, _homes(folder))):
+        raise fault("which is a link to a file outside the model's folder")
     try:
         size = path.stat().st_size if path.is_file() else None
     except OSError as error:
@@ -97,11 +101,18 @@ def locate(tensor: TensorProto, folder: Path | None, fetch: Fetch | None = None)
 
 
 def _stays_inside(location: str) -> bool:
-    """Judged by the text alone, because a hub cache's files are all links to elsewhere."""
     if not isinstance(location, str) or not location or "\0" in location:
         return False
     readings = PurePosixPath(location), PureWindowsPath(location)
     return not any(path.anchor or ".." in path.parts for path in readings)
+
+
+def _homes(folder: Path) -> Iterator[Path]:
+    """Where links may lead. Hugging Face's cache has blobs for each repository, and shared ones."""
+    yield (folder := folder.resolve())
+    for parent in folder.parents:
+        if parent.name == "snapshots":
+            yield from (owner / "blobs" for owner in parent.parents[:2])
 
 
 def read(tensor: TensorProto | SparseTensorProto, folder: Path | None) -> Array:
