@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.frontends.onnx_models import assert_same, model, node, random, run_onnxruntime
+from tests.frontends.onnx_models import assert_same, ints, model, node, random, run_onnxruntime
 
 
 def saved(path="out.npz"):
@@ -21,6 +21,14 @@ def test_agrees_with_onnxruntime_and_compiles_once(cli, arguments):
     assert (second.status, second.err) == (0, "")
     expected = run_onnxruntime(onnx.load("net.onnx"), {"x": np.load("x.npy")})
     assert_same(saved().values(), expected, atol=1e-4)
+
+
+def test_inputs_that_decide_shapes_bring_one_compile(cli):
+    feeds = {"x": random(2, 6), "shape": ints(4, 3)}
+    onnx.save(model([node("Reshape", "x shape", "y")], feeds), "reshape.onnx")
+    np.savez("feeds.npz", **feeds)
+    runs = [cli("run reshape.onnx feeds.npz -o out.npz") for _ in range(2)]
+    assert [(run.status, run.err.count("Compiling")) for run in runs] == [(0, 1), (0, 0)]
 
 
 @pytest.mark.parametrize(

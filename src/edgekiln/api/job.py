@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
     from edgekiln.ir import Graph, Shape
 
 _MOST_THREADS = 1024
+
+_Stage = Callable[[], AbstractContextManager[Callable[[int, int], None]]]
+"""Surrounds the long work, and gives a function that is told the steps done and their total."""
 
 
 class Family:
@@ -120,15 +124,16 @@ class Job:
         recorded = package.manifest.external_data if package else {}
         return package if self.source.external_digests(recorded) == recorded else None
 
-    def compile(self, progress: Callable[[int, int], None] = lambda done, total: None) -> Package:
-        """Compile, and store the result in the cache."""
+    def compile(self, stage: _Stage = lambda: nullcontext(lambda done, total: None)) -> Package:
+        """Compile, and store the result in the cache. A refused model never enters `stage`."""
         from edgekiln.compiler import compile_graph  # A cached model never loads LLVM.
 
         external = self.source.external_digests(self.source.model.external_files)
-        library = self.family.library if self.family else None
-        package = compile_graph(
-            self.graph(), self.target, self.threads, progress, None, library
-        ).package
+        graph, library = self.graph(), self.family.library if self.family else None
+        with stage() as progress:
+            package = compile_graph(
+                graph, self.target, self.threads, progress, None, library
+            ).package
         package = replace(package, manifest=replace(package.manifest, external_data=external))
         cache.put(self._key(), package)
         return package

@@ -80,8 +80,7 @@ def compiled(job: Job) -> Package:
     if package := job.cached():
         return package
     require_settled(job)
-    with progress.stage(f"Compiling for {job.target.name}") as advance:
-        return job.compile(advance)
+    return job.compile(lambda: progress.stage(f"Compiling for {job.target.name}"))
 
 
 def require_runnable(target: Target) -> None:
