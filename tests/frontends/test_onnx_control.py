@@ -99,6 +99,12 @@ def test_a_loop_that_outgrows_its_rows_fails_by_name():
         compiled.run({"x": np.zeros(3, np.float32)})
 
 
+def test_large_rows_are_bounded_by_bytes():
+    proto = doubling("_ yes x", {"x": (1 << 20,)})
+    assert [op.trips for op in ops_of(import_graph(proto), ops.Loop)] == [256]
+    agree(proto, {"x": np.full(1 << 20, 2**-16, np.float32)})
+
+
 def test_a_branch_inside_a_loop_over_a_range():
     branches = {
         "then_branch": block("", [node("MatMul", "s w", "a")], "a"),
@@ -134,6 +140,18 @@ def test_a_state_that_grows_is_unrolled():
     nodes = [node("Concat", "s x", "next", axis=0), node("Identity", "go", "more")]
     loop = node("Loop", "n yes x", "y", body=block("i go s", nodes, "more next"))
     agree(model([loop], {"x": (2,)}, {"n": np.int64(3), "yes": TRUE}), {"x": random(2)})
+
+
+def test_a_state_that_grows_until_the_data_stops_it_is_refused():
+    nodes = [
+        node("Concat", "s x", "next", axis=0),
+        node("ReduceSum", "next", "total", keepdims=0),
+        node("Less", "total bound", "more"),
+    ]
+    loop = node("Loop", "n yes x", "y", body=block("i go s", nodes, "more next"))
+    constants = {"n": np.int64(3), "yes": TRUE, "bound": np.float32(9)}
+    with pytest.raises(ek.UnsupportedError, match="a state changes"):
+        ek.compile(model([loop], {"x": (2,)}, constants))
 
 
 @pytest.mark.parametrize("steps", [1, 5])

@@ -149,6 +149,34 @@ def test_a_pooled_map_is_resized_back():
     check_sizes(from_shape(pooled, node("Resize", "pooled _ _ s", "y", mode="linear")))
 
 
+@pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
+def test_padding_up_to_a_multiple(mode):
+    proto = from_shape(
+        node("Mod", "h four", "extra"),
+        node("Sub", "four extra", "gap"),
+        node("Mod", "gap four", "missing"),
+        node("Concat", "others missing one", "pads", axis=0),
+        node("Pad", "x pads", "y", mode=mode),
+        four=ints(4),
+        others=ints(0, 0, 1, 0, 0, 0),
+        one=ints(1),
+    )
+    check_compiled_sizes(proto)
+
+
+def test_a_pad_may_crop_at_some_sizes():
+    proto = from_shape(
+        node("Sub", "six h", "missing"),
+        node("Concat", "zero missing", "pads", axis=0),
+        node("Pad", "x pads value axes", "y"),
+        six=ints(6),
+        zero=ints(0),
+        value=np.float32(2.5),
+        axes=ints(2),
+    )
+    check_compiled_sizes(proto)
+
+
 def test_expand_as_pytorch_exports_it():
     proto = from_shape(
         node("Equal", "s open", "is_open"),

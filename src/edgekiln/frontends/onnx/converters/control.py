@@ -17,6 +17,8 @@ from edgekiln.symbolic import Dim, maximum, upper
 MOST_TRIPS = 2**31 - 1
 MOST_OPEN_ROWS = 1 << 14
 """The rows planned for each result of a loop that states no useful bound."""
+MOST_OPEN_BYTES = 1 << 30
+"""For all its results together. Large rows are fewer."""
 _MOST_UNROLLED_TRIPS = 256
 
 
@@ -84,7 +86,7 @@ def _rolled(node: Node, body: Step, carried: Sequence[Tensor]) -> list[Tensor]:
     can_stop = not (_is_true(may_start) and _is_true(goes_on))
     require(can_stop or trips is not None, "it never ends")
 
-    bound = (MOST_OPEN_ROWS if has_rows else MOST_TRIPS) if trips is None else trips
+    bound = _open_trips(results[len(carried) :]) if trips is None else trips
     is_unfinished, count, *outputs = close_loop(
         inside,
         [goes_on, trip + 1, *results],
@@ -107,6 +109,12 @@ def _planned_trips(node: Node, has_rows: bool) -> Dim | None:
     trips = maximum(_trip_count(node), 0)
     # Exporters write a while loop with the largest count that they can think of.
     return trips if upper(trips) < MOST_TRIPS else None
+
+
+def _open_trips(rows: Sequence[Tensor]) -> int:
+    """As many trips as there is room for, if each adds these rows."""
+    size = max(sum(upper(row.type.size) * row.dtype.size for row in rows), 1)
+    return min(max(MOST_OPEN_BYTES // size, 1), MOST_OPEN_ROWS) if rows else MOST_TRIPS
 
 
 def _trip_count(node: Node) -> Dim:

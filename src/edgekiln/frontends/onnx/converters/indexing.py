@@ -11,7 +11,7 @@ from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node, needed, resolve_axes, resolve_axis
 from edgekiln.frontends.tensor import Tensor, apply_many, concat
 from edgekiln.ir import require
-from edgekiln.symbolic import Dim, ceil_div, maximum, minimum
+from edgekiln.symbolic import Dim, ceil_div, maximum, minimum, symbols_of, upper
 
 
 def _from_start(position: Dim, extent: Dim) -> Dim:
@@ -60,16 +60,17 @@ def split(node: Node) -> list[Tensor]:
 @converts("Pad")
 def pad(node: Node) -> Tensor:
     mode = node.choice("mode", ["constant", "reflect", "edge", "wrap"])
-    pads = needed(node.moved_integers("pads", 1, since=11), "pads")
+    pads = needed(node.moved_dims("pads", 1, since=11), "pads")
     listed = node.moved_integers("axes", 3, since=11)
     value = _pad_value(node, mode)
     x = node.input()
     axes = range(x.rank) if listed is None else resolve_axes(listed, x.rank)
     require(len(pads) == 2 * len(axes), f"{len(pads)} pads do not fit {len(axes)} axes")
-    before, after = [0] * x.rank, [0] * x.rank
+    before: list[Dim] = [0] * x.rank
+    after = before.copy()
     for axis, first, last in zip(axes, pads, pads[len(axes) :], strict=False):
         before[axis], after[axis] = first, last
-    added = [max(width, 0) for width in before], [max(width, 0) for width in after]
+    added = [maximum(width, 0) for width in before], [maximum(width, 0) for width in after]
     if mode == "constant":  # A crop may eat into the padding at the other end.
         return _crop(_surround(x, added[0], added[1], value), before, after)
     x = _crop(x, before, after)
@@ -79,10 +80,10 @@ def pad(node: Node) -> Tensor:
     return x
 
 
-def _crop(x: Tensor, before: Sequence[int], after: Sequence[int]) -> Tensor:
+def _crop(x: Tensor, before: Sequence[Dim], after: Sequence[Dim]) -> Tensor:
     """Apply the pads that are negative."""
     for axis, (first, last) in enumerate(zip(before, after, strict=True)):
-        x = x.slice(axis, max(-first, 0), x.shape[axis] + min(first, 0) + min(last, 0))
+        x = x.slice(axis, maximum(-first, 0), x.shape[axis] + minimum(first, 0) + minimum(last, 0))
     return x
 
 
@@ -99,19 +100,31 @@ def _pad_value(node: Node, mode: str) -> Tensor | float:
     return 0.0
 
 
-def _surround(x: Tensor, before: list[int], after: list[int], value: Tensor | float) -> Tensor:
+def _surround(x: Tensor, before: list[Dim], after: list[Dim], value: Tensor | float) -> Tensor:
+    if not symbols_of(before + after):
+        return _surround_by_fixed(x, [*map(upper, before)], [*map(upper, after)], value)
+    fill = value if isinstance(value, Tensor) else x.scalar(value)
+    for axis, widths in enumerate(zip(before, after, strict=True)):
+        head, tail = (fill.broadcast(ops.with_axis(x.shape, axis, width)) for width in widths)
+        x = _between(head, x, tail, axis)
+    return x
+
+
+def _surround_by_fixed(
+    x: Tensor, before: list[int], after: list[int], value: Tensor | float
+) -> Tensor:
     if not isinstance(value, Tensor):
         return x.pad(before, after, value)
     is_data = x.constant(np.array(True)).broadcast(x.shape).pad(before, after)
     return is_data.select(x.pad(before, after), value)
 
 
-def _extend(x: Tensor, axis: int, widths: tuple[int, int], mode: Any) -> Tensor:
+def _extend(x: Tensor, axis: int, widths: tuple[Dim, Dim], mode: Any) -> Tensor:
     """Pad with the tensor's own elements. NumPy's modes have ONNX's names and meanings."""
     extent, (before, after) = x.shape[axis], widths
     require(not is_equal(extent, 0), f"cannot {mode}-pad an empty axis")
-    if isinstance(extent, int):
-        return x.take(axis, np.pad(np.arange(extent), widths, mode))
+    if isinstance(extent, int) and isinstance(before, int) and isinstance(after, int):
+        return x.take(axis, np.pad(np.arange(extent), (before, after), mode))
     if mode == "reflect":
         head, tail = x.slice(axis, before, before, -1), x.slice(axis, extent - 2, after, -1)
     elif mode == "wrap":
@@ -119,4 +132,8 @@ def _extend(x: Tensor, axis: int, widths: tuple[int, int], mode: Any) -> Tensor:
     else:
         head = x.slice(axis, 0, 1).broadcast(ops.with_axis(x.shape, axis, before))
         tail = x.slice(axis, extent - 1, 1).broadcast(ops.with_axis(x.shape, axis, after))
-    return concat([piece for piece in (head, x, tail) if piece.shape[axis] != 0], axis)
+    return _between(head, x, tail, axis)
+
+
+def _between(head: Tensor, x: Tensor, tail: Tensor, axis: int) -> Tensor:
+    return concat([piece for piece in (head, x, tail) if piece.shape[axis] != 0] or [x], axis)
