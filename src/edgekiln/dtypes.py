@@ -34,6 +34,12 @@ class DType(Enum):
         self.is_signed = self.numpy.kind == "i"
         self.is_integer = self.numpy.kind in "iu"
 
+    @property
+    def limits(self) -> tuple[int, int]:
+        """An integer type's least and greatest values."""
+        found = np.iinfo(self.numpy)
+        return found.min, found.max
+
     @staticmethod
     def of(array: Array) -> DType:
         """An array's element type. Arrays of objects hold symbolic dimensions."""

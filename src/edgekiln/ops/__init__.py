@@ -26,6 +26,15 @@ from edgekiln.ops.movement import (
     with_axis,
 )
 from edgekiln.ops.nested import Call, Fused, Rows, Strips
+from edgekiln.ops.quantized import (
+    Dequantize,
+    FixedPoint,
+    Lookup,
+    Quantize,
+    Recode,
+    Requantize,
+    Rounding,
+)
 from edgekiln.ops.reduction import REDUCERS, Reduce, Softmax, identity
 from edgekiln.ops.sampling import Gather, Resample
 from edgekiln.ops.sequential import Accumulate, Scatter, Sequential, Sort, Suppress
@@ -45,9 +54,12 @@ __all__ = [
     "Concat",
     "Control",
     "Conv",
+    "Dequantize",
+    "FixedPoint",
     "Fused",
     "Gather",
     "If",
+    "Lookup",
     "Loop",
     "Map",
     "MatMul",
@@ -55,11 +67,15 @@ __all__ = [
     "Pad",
     "Pointwise",
     "Pool",
+    "Quantize",
+    "Recode",
     "Reduce",
     "Reindex",
     "Repeat",
+    "Requantize",
     "Resample",
     "Reshape",
+    "Rounding",
     "Rows",
     "Scatter",
     "Select",

@@ -69,6 +69,24 @@ def _remainder(x: Array, y: Array) -> Array:
     return np.asarray(x % y if object in (x.dtype, y.dtype) else np.fmod(x, y))
 
 
+def _multiply_high(x: Array, y: Array) -> Array:
+    """`x * y / 2**31` of two i32, rounded half up. The one result that is too large saturates."""
+    return np.asarray(np.minimum((x.astype(np.int64) * y + 2**30) >> 31, 2**31 - 1))
+
+
+def fused_multiply_add(x: Array, y: Array, z: Array) -> Array:
+    """An f32 is rounded once. The sum in f64 is made odd if inexact, so that no tie is invented."""
+    if x.dtype != np.float32:
+        return np.asarray(x * y + z)
+    product = x.astype(np.float64) * y
+    total = np.asarray(product + z)
+    rest = total - product
+    error = (product - (total - rest)) + (z - rest)
+    is_even = total.view(np.int64) & 1 == 0
+    odd = np.nextafter(total, np.copysign(np.inf, error))
+    return np.where(is_even & (abs(error) > 0), odd, total).astype(np.float32)
+
+
 def _erf(x: Array) -> Array:
     return np.asarray(np.vectorize(math.erf, otypes=[x.dtype])(x))
 
@@ -120,7 +138,8 @@ FUNCTIONS = {
     "equal": Function(2, "fiub", np.equal, is_predicate=True),
     "less": Function(2, "fiu", np.less, is_predicate=True),
     "less_equal": Function(2, "fiu", np.less_equal, is_predicate=True),
-    "fma": Function(3, "f", lambda x, y, z: x * y + z),  # Rounded once or twice.
+    "mul_high": Function(2, "i", _multiply_high),
+    "fma": Function(3, "f", fused_multiply_add),  # Rounded twice on a target that has none.
 }
 
 
@@ -137,6 +156,7 @@ class Map(Pointwise):
         dtype = operands[0].dtype
         require(all(x.dtype == dtype for x in operands), "the operands differ in element type")
         require(dtype.numpy.kind in function.kinds, f"{self.function} does not take {dtype}")
+        require(self.function != "mul_high" or dtype == DType.i32, "mul_high takes only i32")
         shape = broadcast_shapes([x.shape for x in operands])
         return TensorType(DType.bool if function.is_predicate else dtype, shape)
 
@@ -168,6 +188,8 @@ class Cast(Pointwise):
     """Conversion. Integers wrap; floats become integers towards zero, saturating, NaN as 0."""
 
     dtype: DType
+    fits: bool = False
+    """A promise that no float is out of range, which makes the conversion cheaper."""
 
     def infer(self, *operands: TensorType) -> TensorType:
         require(len(operands) == 1, "expected 1 operand")
