@@ -5,7 +5,15 @@ import pytest
 
 import edgekiln
 from tests.frontends.onnx_compiled import check_fed, fed, run_compiled
-from tests.frontends.onnx_models import floats, ints, random
+from tests.frontends.onnx_models import (
+    assert_same,
+    floats,
+    ints,
+    model,
+    node,
+    random,
+    run_onnxruntime,
+)
 
 X = random(3, 4, 5)
 
@@ -83,6 +91,24 @@ def test_non_max_suppression(centred, most, least):
     boxes, scores = np.abs(random(2, 50, 4)), random(2, 3, 50)
     limits = ints(most), floats(0.3), least and floats(least)
     check_fed("NonMaxSuppression", boxes, scores, *limits, center_point_box=centred)
+
+
+@pytest.mark.parametrize("most", [0, 4, 2**63 - 1])
+def test_suppression_by_a_stored_limit_among_any_number_of_boxes(most):
+    only = node("NonMaxSuppression", "boxes scores most overlap least", "y")
+    limits = {"most": ints(most), "overlap": floats(0.3), "least": floats(2)}
+    proto = model([only], {"boxes": (2, "n", 4), "scores": (2, 80, "n")}, limits)
+    compiled = edgekiln.compile(
+        proto, {"boxes": (2, range(8401), 4), "scores": (2, 80, range(8401))}
+    )
+    for count in (8400, 0, 3, 70):
+        feeds = {"boxes": np.abs(random(2, count, 4)), "scores": random(2, 80, count).round(1)}
+        assert_same(compiled.run(feeds).values(), run_onnxruntime(proto, feeds))
+
+
+@pytest.mark.parametrize("shape", [(0, 3, 5), (2, 0, 5), (2, 3, 0)])
+def test_suppression_of_nothing(shape):
+    check_fed("NonMaxSuppression", random(shape[0], shape[2], 4), random(*shape), ints(2))
 
 
 def test_one_hot_ignores_indices_out_of_range():

@@ -52,10 +52,11 @@ graph(%x: f32[1, 2, h, 4], %"any name/0": i8[2] quant(scales=(0.5,), zero_points
   %one = constant(i64[1]{1})
   %some = trim(%order, %one, axis=0, length=n) : i32[n, 1]
   %box = constant(f32[1, 1, 4]{0.0, 0.0, 1.0, 1.0})
-  %yes = constant(bool[1, 1]{true})
+  %score = constant(f32[1, 1, 1]{0.9})
+  %yes = constant(bool[1, 1, 1]{true})
   %half = constant(f32[1]{0.5})
-  %kept = suppress(%box, %yes, %half, %one) : bool[1, 1]
-  %either = if(%kept, %half, then=graph(%x: f32[1]) {
+  %kept = suppress(%box, %score, %yes, %half, %one, count=1) : i32[1, 1, 1]
+  %either = if(%yes, %half, then=graph(%x: f32[1]) {
     return %x
   }, otherwise=graph(%x: f32[1]) {
     return %x

@@ -5,7 +5,7 @@ import pytest
 
 from edgekiln import ops
 from edgekiln.dtypes import DType
-from edgekiln.symbolic import Symbol
+from edgekiln.symbolic import Symbol, minimum
 
 NUMBERS = [dtype for dtype in DType if dtype != DType.bool]
 SCATTERS = ["replace", *ops.REDUCERS]
@@ -84,13 +84,15 @@ def test_sort(sketch, machine):
 def test_suppress(sketch, machine):
     s = sketch
     for _ in range(4):
-        shape = s.pick(1, 3), s.pick(1, 2, 20, 90)
+        images, _, length = shape = s.pick(1, 2), s.pick(1, 3), s.pick(1, 2, 20, 90)
         threshold, most = (
             np.float32([s.pick(-1, 0, 0.25, 0.5, 1)]),
             np.int64([s.pick(-1, 5, 2**40)]),
         )
-        tables = viewed(s, boxes(s, *shape)), viewed(s, s.numbers(shape) > -1)
-        keep_viewed(s, s.apply(ops.Suppress(), *tables, s.given(threshold), s.constant(most)))
+        scores, eligible = with_ties(s, shape, s.pick(*NUMBERS)), s.numbers(shape) > s.pick(-1, 1.5)
+        tables = (viewed(s, table) for table in (boxes(s, images, length), scores, eligible))
+        op = ops.Suppress(s.pick(length, s.between(0, length)))
+        keep_viewed(s, s.apply(op, *tables, s.given(threshold), s.constant(most)))
     s.check(machine)
 
 
@@ -109,8 +111,8 @@ def test_large_enough_for_threads(sketch, machine):
     s.keep(s.apply(ops.Scatter("sum"), x, s.given(positions(s, 200, 301)), s.data(200, 1000)))
     s.keep(s.apply(ops.Sort(50), x))
     limits = s.constant(np.float32([0.5])), s.constant(np.int64([100]))
-    eligible = s.data(7, 400, dtype=DType.bool)
-    s.keep(s.apply(ops.Suppress(), s.given(boxes(s, 7, 400)), eligible, *limits))
+    scores, eligible = s.data(3, 90, 4000), s.given(s.numbers((3, 90, 4000)) > 2.5)
+    s.keep(s.apply(ops.Suppress(20), s.given(boxes(s, 3, 4000)), scores, eligible, *limits))
     s.check(machine, rtol=0)
 
 
@@ -122,6 +124,7 @@ def test_sizes_that_vary_and_may_be_zero(sketch, machine):
     s.keep(s.apply(ops.Scatter(s.pick(*SCATTERS)), x, s.map("rem", where, 40), s.data(m, n)))
     s.keep(s.apply(ops.Sort(n, descending=True), x))
     limits = s.constant(np.float32([0.1])), s.constant(np.int64([100]))
-    s.keep(s.apply(ops.Suppress(), s.data(rows, n, 4), s.data(rows, n, dtype=DType.bool), *limits))
+    tables = s.data(rows, n, 4), s.data(rows, 1, n), s.data(rows, 1, n, dtype=DType.bool)
+    s.keep(s.apply(ops.Suppress(minimum(n, 50)), *tables, *limits))
     sizes = [(0, 5, 3), (5, 0, 3), (5, 3, 0), (1, 1, 1), (37, 21, 300), (300, 3, 9), (2, 300, 99)]
     s.check(machine, *(dict(zip(("rows", "n", "m"), each, strict=True)) for each in sizes), rtol=0)

@@ -85,7 +85,8 @@ class DynamicGrower(Grower):
         s, (axis, length) = self.s, self.fixed_axis(x)
         corners = s.given(s.numbers((1, length, 4)) + np.float32([0, 0, 3, 3]))
         limits = s.constant(np.float32([0.3])), s.given(np.int64([s.between(0, 9)]))
-        kept = s.apply(ops.Suppress(), corners, s.data(1, length, dtype=DType.bool), *limits)
+        tables = corners, s.data(1, 1, length), s.data(1, 1, length, dtype=DType.bool)
+        kept = s.map("less", s.apply(ops.Suppress(length), *tables, *limits), length // 2)
         return s.apply(ops.Select(), self.along(x, axis, kept), s.map("neg", x), x)
 
     def look_up(self, x):

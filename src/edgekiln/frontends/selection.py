@@ -9,7 +9,7 @@ from edgekiln.frontends.addressing import gather_elements, scatter_rows
 from edgekiln.frontends.refusal import fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor, apply, concat
 from edgekiln.ir import Shape, require
-from edgekiln.symbolic import Dim, lower, product, upper
+from edgekiln.symbolic import Dim, lower, minimum, product, upper
 
 _WIDEST_KEY = 64
 
@@ -28,23 +28,19 @@ def top_k(x: Tensor, axis: int, count: Dim, *, largest: bool = True) -> tuple[Te
     return gather_elements(x, axis, order), order
 
 
-def packed_positions(mask: Tensor, most: Dim | None = None) -> tuple[Tensor, Tensor]:
-    """The i32 positions at which a vector is true followed by zeros, `most` in all, and how many.
-
-    The caller vouches that no more than `most` are true.
-    """
+def packed_positions(mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The i32 positions at which a vector is true followed by zeros, and how many are true."""
     (extent,) = mask.shape
-    most = extent if most is None else most
     ones = mask.cast(DType.i32)
     slots = mask.select(apply(ops.Accumulate("sum", 0), ones) - 1, -1)
     sources = mask.positions(0).reshape(extent, 1)
-    packed = apply(ops.Scatter("replace"), ones.full((most, 1), 0), slots, sources)
-    return packed.reshape(most), ones.reduce("sum", [0])
+    packed = apply(ops.Scatter("replace"), ones.full((extent, 1), 0), slots, sources)
+    return packed.reshape(extent), ones.reduce("sum", [0])
 
 
-def true_positions(mask: Tensor, most: Dim | None = None) -> Tensor:
+def true_positions(mask: Tensor) -> Tensor:
     """The i32 positions at which a vector is true."""
-    packed, count = packed_positions(mask, most)
+    packed, count = packed_positions(mask)
     return packed.trimmed(0, count)
 
 
@@ -73,27 +69,21 @@ def non_zero(x: Tensor) -> Tensor:
 
 def suppress(
     boxes: Tensor, scores: Tensor, eligible: Tensor, overlap: Tensor, most: Tensor
-) -> tuple[Tensor, Tensor]:
+) -> Tensor:
     """Greedy non-maximum suppression, for each class of each image apart.
 
     `boxes` are `[images, n, 4]`, as two opposite corners. `scores` and `eligible` are
     `[images, classes, n]`. A box is dropped if it shares more than `overlap` with a better one that
-    was kept, or once `most` are. The results have the scores' shape: the i32 positions of the boxes
-    from the best to the worst, and in that order, whether each is kept.
+    was kept, or once `most` are. For each class the result has the i32 positions of the kept boxes,
+    best first, and then -1. A known `most` keeps it short.
     """
-    images, classes, count = scores.shape
-    order = sort_order(scores, 2, count, descending=True)
     one, other = boxes.slice(2, 0, 2), boxes.slice(2, 2, 2)
     corners = concat([one.map("min", other), one.map("max", other)], 2).cast(DType.f32)
-    rows = order + order.positions(0) * order.size(count)
-    kept = apply(
-        ops.Suppress(),
-        corners.reshape(images * count, 4).gather(0, rows.reshape(images * classes, count)),
-        gather_elements(eligible, 2, order).reshape(images * classes, count),
-        overlap.cast(DType.f32).reshape(1),
-        most.cast(DType.i64).reshape(1),
-    )
-    return order, kept.reshape(*scores.shape)
+    overlap, most = overlap.cast(DType.f32).reshape(1), most.cast(DType.i64).reshape(1)
+    places = scores.shape[2]
+    if most.data is not None:
+        places = minimum(places, max(upper(most.data.item()), 0))
+    return apply(ops.Suppress(places), corners, scores, eligible, overlap, most)
 
 
 def distinct(x: Tensor, axis: int, *, in_order: bool) -> tuple[Tensor, Tensor, Tensor]:

@@ -10,11 +10,12 @@ from edgekiln.kernels.matmul import MatMulKernel
 from edgekiln.kernels.memory import Memory
 from edgekiln.kernels.reducing import ReduceKernel, SoftmaxKernel
 from edgekiln.kernels.sampling import SampleKernel
-from edgekiln.kernels.sequential import AccumulateKernel, ScatterKernel, SuppressKernel
+from edgekiln.kernels.sequential import AccumulateKernel, ScatterKernel
 from edgekiln.kernels.site import Argument, Site
 from edgekiln.kernels.sliding import DepthwiseKernel, PoolKernel
 from edgekiln.kernels.sorting import SortKernel
 from edgekiln.kernels.strips import RowsKernel, StripsKernel
+from edgekiln.kernels.suppressing import SuppressKernel
 from edgekiln.ops import (
     Accumulate,
     Call,

@@ -1,14 +1,11 @@
-"""Running totals, scatters and suppression: kernels whose steps depend on earlier ones."""
-
-from collections.abc import Sequence
-from typing import NamedTuple
+"""Running totals and scatters: kernels whose steps depend on earlier ones."""
 
 from edgekiln.dtypes import DType
 from edgekiln.ir import Index
 from edgekiln.kernels.kernel import Box, FusedKernel, sweep
 from edgekiln.kernels.memory import lane
 from edgekiln.kernels.pointwise import FUNCTIONS
-from edgekiln.loops import Span, Value, maths
+from edgekiln.loops import Span
 from edgekiln.ops import REDUCERS, Accumulate, Scatter, identity, with_axis
 from edgekiln.symbolic import Dim, upper
 
@@ -84,58 +81,3 @@ class ScatterKernel(FusedKernel):
                     self.result.load((row, column), lanes), value
                 )
             self.result.store((row, column), value)
-
-
-class _Rectangle(NamedTuple):
-    top: Value
-    left: Value
-    bottom: Value
-    right: Value
-
-    @property
-    def area(self) -> Value:
-        return (self.bottom - self.top) * (self.right - self.left)
-
-    def overlap(self, other: "_Rectangle") -> Value:
-        height = maths.minimum(self.bottom, other.bottom) - maths.maximum(self.top, other.top)
-        width = maths.minimum(self.right, other.right) - maths.maximum(self.left, other.left)
-        shared = maths.maximum(height, 0) * maths.maximum(width, 0)
-        return (shared > 0).select(shared / (self.area + other.area - shared), 0)
-
-
-class SuppressKernel(FusedKernel):
-    """Kept boxes go to scratch memory, side by side, where a candidate meets a vector at a time."""
-
-    def prepare(self) -> None:
-        self.boxes, self.eligible, self.threshold, self.most = map(self.memory, self.anchor.inputs)
-        self.lanes = self.site.target.lanes(DType.f32)
-        self.capacity = upper(self.shape[1])
-        size = self.capacity * DType.f32.size
-        self.kept_sides = [self.site.scratch(size) for _ in _Rectangle._fields]
-        self.share_out([0], 1, 4 + self.capacity / self.lanes)
-        self.description = "suppress"
-
-    def compute(self, box: Box) -> None:
-        b = self.b
-        for row in b.over(box[0]):
-            count = b.variable(b.word(0))
-            for i in b.over(box[1]):
-                is_kept = b.variable(self.eligible.load((row, i)) & (count < self.most.load((0,))))
-                with b.when(is_kept):
-                    sides = [self.boxes.load((row, i, side)) for side in range(4)]
-                    slot = b.index(count, 0, self.capacity - 1)
-                    is_kept.set(self._is_clear(sides, slot))
-                    for kept, side in zip(self.kept_sides, sides, strict=True):
-                        b.store(kept, slot, side)
-                    count.set(count + is_kept.convert(DType.i64))
-                self.result.store((row, i), is_kept)
-
-    def _is_clear(self, sides: Sequence[Value], count: Dim) -> Value:
-        """Whether none of the first `count` kept boxes overlaps this one too much."""
-        b, threshold = self.b, self.threshold.load((0,))
-        is_clear = b.variable(b.literal(True, DType.bool))
-        for start, lanes in b.tiles(Span(0, count), self.lanes):
-            kept = _Rectangle(*(b.load(side, start, DType.f32, lanes) for side in self.kept_sides))
-            candidate = _Rectangle(*(side.splat(lanes) for side in sides))
-            is_clear.set(is_clear & (~(kept.overlap(candidate) > threshold.splat(lanes))).all())
-        return is_clear

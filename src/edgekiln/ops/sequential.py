@@ -100,33 +100,53 @@ class Sort(Sequential):
 
 @dataclass(frozen=True)
 class Suppress(Sequential):
-    """Greedy non-maximum suppression: which of each row's boxes, best first, are kept.
+    """Greedy non-maximum suppression, for each class of each image apart.
 
-    The operands are boxes f32[rows, n, 4] as (low, low, high, high) corners, bool[rows, n] for
-    those that may be kept, the overlap f32[1] beyond which a kept box removes a later one, and the
-    most to keep in a row, i64[1]. Overlap is intersection over union, and 0 for an empty box.
+    The operands are boxes f32[images, n, 4] as (low, low, high, high) corners, their scores
+    [images, classes, n], bools of that shape for those that may be kept, the overlap f32[1] beyond
+    which a kept box removes a worse one, and the most to keep in a class, i64[1]. Overlap is
+    intersection over union, and 0 for an empty box. Scores are ranked as by a descending `Sort`.
+
+    The result has `count` places for each class: the positions of the boxes that are kept, best
+    first, and then -1.
     """
 
+    count: Dim
+
     def infer(self, *operands: TensorType) -> TensorType:
-        require(len(operands) == 4 and operands[1].rank == 2, "expected 4 operands")
-        shape = operands[1].shape
+        require(len(operands) == 5 and operands[1].rank == 3, "expected 5 operands")
+        scores = operands[1]
+        images, classes, length = scores.shape
         expected = [
-            (DType.f32, (*shape, 4)),
-            (DType.bool, shape),
+            (DType.f32, (images, length, 4)),
+            (scores.dtype, scores.shape),
+            (DType.bool, scores.shape),
             (DType.f32, (1,)),
             (DType.i64, (1,)),
         ]
         require([(x.dtype, x.shape) for x in operands] == expected, "the operands do not fit")
-        return TensorType(DType.bool, shape)
+        require(scores.dtype != DType.bool, "cannot rank bool")
+        fits = lower(self.count) >= 0 and lower(length - self.count) >= 0
+        require(fits, f"cannot keep {self.count} of {length} boxes")
+        return TensorType(DType.i32, (images, classes, self.count))
 
     def reference(self, *operands: Array) -> Array:
-        boxes, eligible, threshold, most = operands
-        kept = np.zeros(eligible.shape, bool)
-        areas = (boxes[..., 2:] - boxes[..., :2]).prod(-1)
-        for row, i in np.argwhere(eligible):
-            box, others, their_areas = boxes[row, i], boxes[row, kept[row]], areas[row, kept[row]]
-            sides = np.minimum(others[:, 2:], box[2:]) - np.maximum(others[:, :2], box[:2])
-            shared = np.maximum(sides, 0).prod(-1)
-            overlap = np.where(shared > 0, shared / (their_areas + areas[row, i] - shared), 0)
-            kept[row, i] = len(others) < most[0] and not (overlap > threshold[0]).any()
-        return kept
+        boxes, scores, eligible, threshold, most = operands
+        result = np.full((*scores.shape[:2], upper(self.count)), -1, np.int32)
+        for row in np.ndindex(scores.shape[:2]):
+            (order,) = Sort(scores.shape[2], descending=True).reference(scores[row][None])
+            kept: list[int] = []
+            for i in order[eligible[row][order]]:
+                if len(kept) >= min(most[0], upper(self.count)):
+                    break
+                if not (_overlaps(boxes[row[0], kept], boxes[row[0], i]) > threshold[0]).any():
+                    kept.append(i)
+            result[row][: len(kept)] = kept
+        return result
+
+
+def _overlaps(others: Array, box: Array) -> Array:
+    area, their_areas = ((x[..., 2:] - x[..., :2]).prod(-1) for x in (box, others))
+    sides = np.minimum(others[:, 2:], box[2:]) - np.maximum(others[:, :2], box[:2])
+    shared = np.maximum(sides, 0).prod(-1)
+    return np.where(shared > 0, shared / (their_areas + area - shared), 0)

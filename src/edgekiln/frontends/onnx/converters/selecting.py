@@ -8,7 +8,7 @@ from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node, resolve_axis
 from edgekiln.frontends.tensor import Tensor, concat
 from edgekiln.ir import require
-from edgekiln.symbolic import lower, upper
+from edgekiln.symbolic import lower
 
 
 @converts("TopK")
@@ -60,15 +60,15 @@ def non_max_suppression(node: Node) -> Tensor:
     most = node.optional(2) or node.constant(np.zeros((), np.int64))
     overlap, least = node.optional(3) or scores.scalar(0), node.optional(4)
     eligible = scores > least.reshape() if least else scores.full(scores.shape, 1).cast(DType.bool)
-    order, kept = selection.suppress(boxes, scores, eligible, overlap, most)
+    chosen = selection.suppress(boxes, scores, eligible, overlap, most)
 
-    images, classes, count = scores.shape
-    bound = None  # A known limit keeps the buffers of whatever follows small.
-    if most.data is not None and 0 < upper(most.data.item()) < upper(count):
-        bound = images * classes * upper(most.data.item())
-    found = selection.true_positions(kept.reshape(kept.type.size), bound)
-    image, label, _ = selection.coordinates(found, scores.shape)
-    box = order.reshape(order.type.size).gather(0, found)
+    # Most places are usually empty, and whatever follows need not look at them.
+    longest = (chosen >= 0).cast(DType.i32).reduce("sum", [2]).reduce("max", [0, 1])
+    chosen = chosen.trimmed(2, longest)
+    flat = chosen.reshape(chosen.type.size)
+    found = selection.true_positions(flat >= 0)
+    image, label, _ = selection.coordinates(found, chosen.shape)
+    box = flat.gather(0, found)
     return concat([column.along(0, 2) for column in (image, label, box)], 1).cast(DType.i64)
 
 

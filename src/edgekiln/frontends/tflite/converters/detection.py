@@ -6,6 +6,7 @@ from typing import Any
 
 from edgekiln.dtypes import DType
 from edgekiln.frontends import selection
+from edgekiln.frontends.addressing import gather_elements
 from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor, concat
 from edgekiln.frontends.tflite.converters.registry import converts
@@ -97,49 +98,46 @@ def _decoded(codes: Tensor, anchors: Tensor, settings: _Settings) -> Tensor:
     return concat([centre - half, centre + half], 1)
 
 
-def _survivors(
-    boxes: Tensor, scores: Tensor, most: int, settings: _Settings
-) -> tuple[Tensor, Tensor]:
-    """For each row of `scores`, the boxes from best to worst, and whether each is kept."""
-    order, kept = selection.suppress(
+def _survivors(boxes: Tensor, scores: Tensor, most: int, settings: _Settings) -> Tensor:
+    """For each row of `scores`, the boxes that are kept from best to worst, and then -1."""
+    return selection.suppress(
         boxes.with_rank(3),
         scores.with_rank(3),
         scores.with_rank(3) >= settings.nms_score_threshold,
         boxes.scalar(settings.nms_iou_threshold),
         boxes.scalar(most),
-    )
-    return order.squeeze([0]), kept.squeeze([0])
+    ).squeeze([0])
+
+
+def _counted(survivors: Tensor) -> Tensor:
+    return (survivors >= 0).cast(DType.i32).reduce("sum", range(survivors.rank)).reshape(1)
 
 
 def _best_of_all_classes(boxes: Tensor, scores: Tensor, settings: _Settings) -> list[Tensor]:
     """Each box competes once, with the score of its best class."""
     best = scores.reduce("max", [1]).transpose(1, 0)
-    order, kept = _survivors(boxes, best, settings.max_detections, settings)
-    ranks, count = selection.packed_positions(kept.squeeze([0]), settings.max_detections)
-    chosen = order.squeeze([0]).gather(0, ranks)
+    survivors = _survivors(boxes, best, settings.max_detections, settings).squeeze([0])
+    chosen, (places,) = survivors.map("max", 0), survivors.shape
     each = min(settings.max_classes_per_detection, settings.num_classes)
     top_scores, classes = selection.top_k(scores.gather(0, chosen), 1, each)
-    corners = boxes.gather(0, chosen).reshape(settings.max_detections, 1, 4)
-    return [corners.broadcast((settings.max_detections, each, 4)), classes, top_scores, count]
+    corners = boxes.gather(0, chosen).reshape(places, 1, 4)
+    return [corners.broadcast((places, each, 4)), classes, top_scores, _counted(survivors)]
 
 
 def _best_of_each_class(boxes: Tensor, scores: Tensor, settings: _Settings) -> list[Tensor]:
     """Boxes compete within each class, and then the survivors of all classes by score."""
-    scores, (anchors, classes) = scores.transpose(1, 0), scores.shape
-    order, kept = _survivors(boxes, scores, settings.detections_per_class, settings)
-    places = order + order.positions(0) * order.size(anchors)
-    ranked = scores.reshape(classes * anchors).gather(0, places)
-    contest = kept.select(ranked, -math.inf).reshape(classes * anchors)
-    most = minimum(settings.max_detections, classes * anchors)
-    top_scores, winners = selection.top_k(contest, 0, most)
+    scores = scores.transpose(1, 0)
+    survivors = _survivors(boxes, scores, settings.detections_per_class, settings)
+    chosen, (classes, places) = survivors.map("max", 0), survivors.shape
+    contest = (survivors >= 0).select(gather_elements(scores, 1, chosen), -math.inf)
+    most = minimum(settings.max_detections, classes * places)
+    top_scores, winners = selection.top_k(contest.reshape(classes * places), 0, most)
     winners = winners.reshape(most, 1)
-    chosen = order.reshape(classes * anchors).gather(0, winners)
-    count = kept.cast(DType.i32).reduce("sum", [0, 1]).reshape(1)
     return [
-        boxes.gather(0, chosen),
-        winners / winners.size(anchors),
+        boxes.gather(0, chosen.reshape(classes * places).gather(0, winners)),
+        winners / winners.size(places),
         top_scores.reshape(most, 1),
-        count.map("min", settings.max_detections),
+        _counted(survivors).map("min", settings.max_detections),
     ]
 
 
@@ -157,11 +155,10 @@ def non_max_suppression(node: Node) -> list[Tensor]:
     # Here an overlap that equals the threshold suppresses too.
     just_under = (overlap > 0).select(overlap * (1 - 2**-24), -1)
     rows = scores.with_rank(3)
-    order, kept = selection.suppress(
+    survivors = selection.suppress(
         boxes.with_rank(3), rows, rows > least_score, just_under, boxes.scalar(most)
-    )
-    ranks, count = selection.packed_positions(kept.squeeze([0, 1]), most)
-    is_used = ranks.positions(0) < count
-    chosen = is_used.select(order.squeeze([0, 1]).gather(0, ranks), 0)
-    their_scores = [is_used.select(scores.gather(0, chosen), 0)] if has_scores else []
-    return [chosen, *their_scores, count.reshape()]
+    ).squeeze([0, 1])
+    survivors = concat([survivors, survivors.full((most - survivors.shape[0],), -1)], 0)
+    chosen = survivors.map("max", 0)
+    their_scores = [(survivors >= 0).select(scores.gather(0, chosen), 0)] if has_scores else []
+    return [chosen, *their_scores, _counted(survivors).reshape()]
