@@ -103,12 +103,13 @@ def rms_normalization(node: Node) -> list[Tensor]:
 
 @converts("MeanVarianceNormalization")
 def mean_variance_normalization(node: Node) -> Tensor:
-    """The standard's own definition has float32 constants, and so suits no other type."""
-    listed, x = node.integers("axes", [0, 2, 3]), node.input()
+    """Before opset 29 the standard's definition has float32 constants, and suits no other type."""
+    listed, epsilon = node.integers("axes", [0, 2, 3]), node.real("epsilon", 1e-9)
+    x = node.input()
     require(x.dtype.is_float, f"it takes floats, not {x.dtype.value}")
     axes = resolve_axes(listed or range(x.rank), x.rank)
     centred = x - x.mean(axes)
-    return centred / ((centred * centred).mean(axes).map("sqrt") + 1e-9)
+    return centred / ((centred * centred).mean(axes).map("sqrt") + epsilon)
 
 
 @converts("LRN")
