@@ -1,0 +1,44 @@
+"""The range of real numbers that a tensor's bytes stand for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgekiln.dtypes import Array
+
+STEPS = 255
+_LEAST_SCALE = 2.0**-60  # Products of two scales must not underflow.
+
+
+@dataclass(frozen=True)
+class Range:
+    """`real = (byte - zero) * scale`, for a u8."""
+
+    scale: float
+    zero: int
+
+    @staticmethod
+    def over(lo: float, hi: float) -> "Range":
+        """The finest that holds `lo..hi`, to within half a step, and has zero on a step."""
+        lo, hi = min(lo, 0.0), max(hi, 0.0)
+        scale = max((hi - lo) / STEPS, _LEAST_SCALE) if hi > lo else 1 / STEPS
+        return Range(float(np.float32(scale)), round(-lo / scale))
+
+    @property
+    def lo(self) -> float:
+        return -self.zero * self.scale
+
+    @property
+    def hi(self) -> float:
+        return (STEPS - self.zero) * self.scale
+
+    def rounded(self, x: Array) -> Array:
+        """What is left of `x` after being stored."""
+        return np.asarray(
+            np.clip(np.rint(x / self.scale), -self.zero, STEPS - self.zero) * self.scale
+        )
+
+    def clipped(self, x: Array) -> int:
+        """How many elements lie more than half a step outside."""
+        margin = self.scale / 2
+        return int(np.count_nonzero(x < self.lo - margin) + np.count_nonzero(x > self.hi + margin))
