@@ -34,11 +34,3 @@ def test_a_float_model_agrees(name):
     photos = [None, CORPUS / "coco/000000252219.jpg", CORPUS / "coco/000000005001.jpg"]
     for inputs in map(model.inputs, photos):
         assert engines.disagreement(compiled.run(inputs), reference(inputs)) is None
-
-
-@pytest.mark.parametrize("name", QUANTISED)
-def test_a_quantised_model_is_refused_only_for_its_arithmetic(name):
-    with pytest.raises(ek.UnsupportedError) as caught:
-        ek.compile(CORPUS / "models" / f"{name}.tflite")
-    reasons = {refusal.reason for refusal in caught.value.refusals if refusal.op != "QUANTIZE"}
-    assert reasons == {"quantised computation is not supported"}

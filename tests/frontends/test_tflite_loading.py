@@ -104,7 +104,7 @@ def test_a_quantised_input_keeps_its_scale_until_it_is_dequantised():
 def test_every_refusal_is_listed_at_once():
     net = Net()
     stored = net.input(np.zeros(3, np.int8), quantization=scaled([0.5]))
-    net.op("ADD", stored, stored, gives="b")
+    net.op("POW", stored, stored, gives="b")
     x = net.input(X)
     net.op("Mystery", x, custom=b"?")
     net.op("UNIQUE", x)
@@ -113,7 +113,7 @@ def test_every_refusal_is_listed_at_once():
     with pytest.raises(ek.UnsupportedError) as caught:
         ek.compile(net.bytes())
     assert caught.value.refusals == (
-        ("t1", "ADD", "quantised computation is not supported"),
+        ("t1", "POW", "this operator is not supported for quantised data"),
         ("t3", "Mystery", "this custom operator is not supported"),
         ("t4", "UNIQUE", "this operator is not supported"),
         ("t5", "MUL", "the fused activation SIGN_BIT is not supported"),

@@ -10,7 +10,7 @@ from edgekiln.dtypes import Array, DType
 from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor, aligned, apply
 from edgekiln.ir import require
-from edgekiln.ops.bounds import bounds_of
+from edgekiln.ops.bounds import bounds_of, unwrapped_bounds
 from edgekiln.symbolic import Dim, upper
 
 
@@ -29,6 +29,11 @@ def exact_sums(
     size = bounds_of(x.value).magnitude
     if size * upper(terms) * bounds_of(weights.value).magnitude < 2**31:
         return contract(x, weights)
+    sums = contract(x, weights)
+    if isinstance(sums.value.op, ops.Conv | ops.MatMul):  # Real weights are seldom all extreme.
+        found = unwrapped_bounds(sums.value)
+        if found and found.fit(DType.i32):
+            return sums
     refuse_if(size < 4, f"a sum of {upper(terms)} products could overflow")
     bits = size.bit_length() // 2
     high, low = (

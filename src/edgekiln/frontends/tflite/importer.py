@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from edgekiln.frontends.tensor import Tensor, constant
 from edgekiln.frontends.tflite import storage
 from edgekiln.frontends.tflite.complex import split_complex
 from edgekiln.frontends.tflite.converters import find_converter
-from edgekiln.frontends.tflite.node import Node
+from edgekiln.frontends.tflite.node import Node, zero_point
 from edgekiln.frontends.tflite.parsing import Entry, Operator, Subgraph, TensorInfo, item
 
 
@@ -119,9 +119,7 @@ class _Scope:
             is_known = info.is_constant or 0 in info.shape
             refuse_if(info.is_variable and not is_known, f"{info.name!r} is a variable")
             ir.require(is_known, f"nothing computes {info.name!r} before it is read")
-            tensor = constant(self._builder, self._importer.source.array(info))
-            tensor.value.type = replace(tensor.value.type, quantization=info.quantization)
-            self.define(info, tensor)
+            self.define(info, constant(self._builder, self._importer.source.array(info)))
         if (found := self._tensors[info]) is None:
             raise _Unknown
         return found
@@ -132,7 +130,8 @@ class _Scope:
         refuse_if(self._depth, "variables in branches and loops are not supported")
         if info in self._tensors:
             return self.tensor(info).reshape(*shape)
-        return constant(self._builder, np.zeros((), storage.dtype_of(info).numpy)).broadcast(shape)
+        zero = np.array(zero_point(info), storage.dtype_of(info).numpy)
+        return constant(self._builder, zero).broadcast(shape)
 
     def subgraph(self, index: int) -> Subgraph:
         return item(self._importer.source.subgraphs, index, "subgraph")

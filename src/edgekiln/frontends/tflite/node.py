@@ -7,9 +7,10 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from edgekiln.dtypes import DType
+from edgekiln import ops
+from edgekiln.dtypes import Array, DType
 from edgekiln.frontends.refusal import Unsupported, fixed, refuse_if
-from edgekiln.frontends.tensor import Tensor
+from edgekiln.frontends.tensor import Tensor, apply
 from edgekiln.frontends.tflite import storage
 from edgekiln.frontends.tflite.options import Options
 from edgekiln.frontends.tflite.parsing import Operator, Subgraph, TensorInfo
@@ -111,13 +112,30 @@ def dequantized(x: Tensor, info: TensorInfo) -> Tensor:
     """The real numbers for which `x`, the elements of `info`, stands."""
     if (quantization := info.quantization) is None:
         return x
-    scales, zero_points = (
-        x.constant(np.array(numbers, np.float32).reshape(()))
-        if quantization.axis is None
-        else x.constant(np.array(numbers, np.float32)).along(quantization.axis, x.rank)
-        for numbers in (quantization.scales, quantization.zero_points)
+    scales, zeros = (
+        x.constant(numbers.squeeze()).along(quantization.axis or 0, x.rank)
+        for numbers in (np.array(quantization.scales, np.float32), _zero_points(info, x.dtype))
     )
-    return (x.cast(DType.f32) - zero_points) * scales
+    if x.data is not None:  # Weights, which float kernels want as floats.
+        return (x.cast(DType.f32) - zeros.cast(DType.f32)) * scales
+    return apply(ops.Dequantize(), x, scales, zeros)
+
+
+def zero_point(info: TensorInfo) -> int:
+    """The stored number that stands for zero."""
+    if info.quantization is None:
+        return 0
+    refuse_if(info.quantization.axis is not None, f"{info.name!r} must have a single scale")
+    return int(_zero_points(info, storage.dtype_of(info))[0])
+
+
+def _zero_points(info: TensorInfo, dtype: DType) -> Array:
+    assert info.quantization
+    zeros, (least, most) = info.quantization.zero_points, dtype.limits
+    require(
+        least <= min(zeros) <= max(zeros) <= most, f"a zero point of {info.name!r} is out of range"
+    )
+    return np.array(zeros, dtype.numpy)
 
 
 def resolve_axis(axis: int, rank: int) -> int:

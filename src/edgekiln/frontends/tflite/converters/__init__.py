@@ -7,6 +7,7 @@ from edgekiln.frontends.tflite.converters import (  # noqa: F401
     detection,
     indexing,
     products,
+    quantized,
     recurrent,
     reductions,
     resize,
@@ -18,7 +19,8 @@ from edgekiln.frontends.tflite.converters import (  # noqa: F401
 from edgekiln.frontends.tflite.converters.registry import (
     find_converter,
     is_convertible,
+    quantized_ops,
     supported_ops,
 )
 
-__all__ = ["find_converter", "is_convertible", "supported_ops"]
+__all__ = ["find_converter", "is_convertible", "quantized_ops", "supported_ops"]

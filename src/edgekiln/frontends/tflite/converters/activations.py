@@ -1,6 +1,7 @@
 """Activations, alone and fused into other operators."""
 
 import math
+from typing import TypeAlias
 
 from edgekiln import ops
 from edgekiln.frontends.refusal import refuse_if
@@ -11,26 +12,35 @@ from edgekiln.frontends.tflite.node import Node, resolve_axis
 from edgekiln.frontends.tflite.schema import name_of
 
 _FUSED = ["NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"]
-_RANGES = {"RELU": (0, None), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
+
+Range: TypeAlias = tuple[float, float]
+UNBOUNDED = -math.inf, math.inf
+RANGES = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
 
 
 def activated(x: Tensor, code: int, *, allow_tanh: bool = False) -> Tensor:
     """Outside recurrent cells LiteRT skips a fused TANH, so its meaning there is in doubt."""
+    return x.map("tanh") if allow_tanh and is_tanh(code) else _clamped(x, *fused_range(code))
+
+
+def is_tanh(code: int) -> bool:
+    return name_of(code, _FUSED) == "TANH"
+
+
+def fused_range(code: int) -> Range:
     name = name_of(code, _FUSED)
-    if name == "TANH" and allow_tanh:
-        return x.map("tanh")
-    refuse_if(name not in ("NONE", *_RANGES), f"the fused activation {name} is not supported")
-    return x if name == "NONE" else _clamped(x, name)
+    refuse_if(name not in ("NONE", *RANGES), f"the fused activation {name} is not supported")
+    return RANGES.get(name, UNBOUNDED)
 
 
-def _clamped(x: Tensor, name: str) -> Tensor:
-    least, most = _RANGES[name]
-    return x.map("max", least) if most is None else x.clip(least, most)
+def _clamped(x: Tensor, least: float, most: float) -> Tensor:
+    x = x.map("max", least) if least > -math.inf else x
+    return x.map("min", most) if most < math.inf else x
 
 
-@converts(*_RANGES)
+@converts(*RANGES)
 def relu(node: Node) -> Tensor:
-    return _clamped(node.floats(), node.kind)
+    return _clamped(node.floats(), *RANGES[node.kind])
 
 
 @converts("LEAKY_RELU")

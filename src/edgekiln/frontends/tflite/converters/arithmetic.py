@@ -18,15 +18,13 @@ _UNARY = {
     "LOGICAL_NOT": "not",
 }
 _BINARY = {
-    "MAXIMUM": "max",
-    "MINIMUM": "min",
     "POW": "pow",
     "LOGICAL_AND": "and",
     "LOGICAL_OR": "or",
     "BITWISE_XOR": "xor",
     "RIGHT_SHIFT": "shr",
 }
-_COMPARISONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+COMPARISONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "EQUAL": lambda x, y: x.map("equal", y),
     "NOT_EQUAL": lambda x, y: ~x.map("equal", y),
     "LESS": operator.lt,
@@ -46,9 +44,14 @@ def binary(node: Node) -> Tensor:
     return node.input().map(_BINARY[node.kind], node.input(1))
 
 
-@converts(*_COMPARISONS)
+@converts("MAXIMUM", "MINIMUM", takes_quantized=True)
+def extreme(node: Node) -> Tensor:
+    return node.input().map("max" if node.kind == "MAXIMUM" else "min", node.input(1))
+
+
+@converts(*COMPARISONS)
 def comparison(node: Node) -> Tensor:
-    return _COMPARISONS[node.kind](node.input(), node.input(1))
+    return COMPARISONS[node.kind](node.input(), node.input(1))
 
 
 @converts("ADD", "SUB", "MUL", "DIV")
@@ -104,7 +107,7 @@ def sign(node: Node) -> Tensor:
     return (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype)
 
 
-@converts("SELECT", "SELECT_V2")
+@converts("SELECT", "SELECT_V2", takes_quantized=True)
 def select(node: Node) -> Tensor:
     condition, yes, no = node.input(), node.input(1), node.input(2)
     if node.kind == "SELECT" and condition.rank == 1:  # It chooses whole rows.

@@ -24,7 +24,7 @@ def _flag(results: Sequence[Tensor]) -> Tensor:
     return results[0].reshape()
 
 
-@converts("STABLEHLO_COMPOSITE")
+@converts("STABLEHLO_COMPOSITE", takes_quantized=True)
 def composite(node: Node) -> list[Tensor]:
     callee = node.scope.subgraph(node.options(options.Composite).decomposition_subgraph)
     return node.scope.call(callee, node.builder, node.inputs())

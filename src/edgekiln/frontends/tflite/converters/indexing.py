@@ -12,7 +12,7 @@ from edgekiln.ir import require
 from edgekiln.symbolic import lower, product
 
 
-@converts("GATHER")
+@converts("GATHER", takes_quantized=True)
 def gather(node: Node) -> Tensor:
     settings, x, indices = node.options(options.Gather), node.input(), node.indices(1)
     axis = resolve_axis(settings.axis, x.rank)
@@ -29,12 +29,12 @@ def gather(node: Node) -> Tensor:
     return addressing.gather_elements(rows, 2, positions).reshape(*before, *picked, *after)
 
 
-@converts("GATHER_ND")
+@converts("GATHER_ND", takes_quantized=True)
 def gather_nd(node: Node) -> Tensor:
     return addressing.gather_nd(node.input(), node.indices(1), from_end=False)
 
 
-@converts("EMBEDDING_LOOKUP", weights=[1])
+@converts("EMBEDDING_LOOKUP", takes_quantized=True)
 def embedding_lookup(node: Node) -> Tensor:
     table = node.weights(1) if node.result_dtype.is_float else node.input(1)
     return addressing.gather(table, resolve_axis(0, table.rank), node.indices(0), from_end=False)
@@ -48,7 +48,7 @@ def scatter_nd(node: Node) -> Tensor:
     return addressing.scatter_nd(updates.full(shape, 0), indices, updates, "sum", from_end=False)
 
 
-@converts("DYNAMIC_UPDATE_SLICE")
+@converts("DYNAMIC_UPDATE_SLICE", takes_quantized=True)
 def update_slice(node: Node) -> Tensor:
     """The start is clamped so that the update lies inside."""
     x, update, starts = node.input(), node.input(1), node.indices(2).cast(DType.i64)
@@ -68,7 +68,7 @@ def update_slice(node: Node) -> Tensor:
     return is_updated.select(update, x)
 
 
-@converts("REVERSE_SEQUENCE")
+@converts("REVERSE_SEQUENCE", takes_quantized=True)
 def reverse_sequences(node: Node) -> Tensor:
     settings, x, lengths = node.options(options.ReverseSequence), node.input(), node.indices(1)
     time, batch = (resolve_axis(axis, x.rank) for axis in (settings.seq_dim, settings.batch_dim))

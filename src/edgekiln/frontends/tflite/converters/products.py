@@ -26,20 +26,32 @@ def biased(y: Tensor, node: Node, index: int) -> Tensor:
 
 @converts("FULLY_CONNECTED", weights=[1])
 def fully_connected(node: Node) -> Tensor:
-    settings = node.options(options.FullyConnected)
+    settings, x, weights = (
+        node.options(options.FullyConnected),
+        node.floats(),
+        node.weights(1, rank=2),
+    )
+    y = activated(
+        biased(dense(as_rows(x, weights, settings), weights), node, 2), settings.activation
+    )
+    return y.reshape(*x.shape[:-1], y.shape[1]) if settings.keep_num_dims else y
+
+
+def as_rows(x: Tensor, weights: Tensor, settings: options.FullyConnected) -> Tensor:
     refuse_if(settings.weights_format, "shuffled weights are not supported")
-    x, weights = node.floats(), node.weights(1, rank=2)
-    outputs, inputs = weights.shape
+    inputs = weights.shape[1]
     require(inputs != 0, "its weights are empty")
-    y = biased(dense(x.reshape(x.type.size // inputs, inputs), weights), node, 2)
-    y = activated(y, settings.activation)
-    return y.reshape(*x.shape[:-1], outputs) if settings.keep_num_dims else y
+    return x.reshape(x.type.size // inputs, inputs)
 
 
 @converts("BATCH_MATMUL", weights=[1])
 def batch_matmul(node: Node) -> Tensor:
-    settings, x, y = node.options(options.BatchMatMul), node.floats(), node.weights(1)
+    return apply(ops.MatMul(), *as_factors(node, node.floats(), node.weights(1)))
+
+
+def as_factors(node: Node, x: Tensor, y: Tensor) -> list[Tensor]:
+    settings = node.options(options.BatchMatMul)
     require(min(x.rank, y.rank) >= 2, f"cannot multiply {x.type} by {y.type}")
     x = x.move_axis(-1, -2) if settings.adj_x else x
     y = y.move_axis(-1, -2) if settings.adj_y else y
-    return apply(ops.MatMul(), *aligned([x, y]))
+    return aligned([x, y])

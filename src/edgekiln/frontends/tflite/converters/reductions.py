@@ -15,11 +15,15 @@ from edgekiln.symbolic import upper
 _KINDS = {"SUM": "sum", "REDUCE_PROD": "prod", "REDUCE_MAX": "max", "REDUCE_MIN": "min"}
 
 
-@converts(*_KINDS, "MEAN", "REDUCE_ANY", "REDUCE_ALL")
+def reduced_axes(node: Node) -> list[int]:
+    listed, rank = node.integers(1, "axes"), node.input().rank
+    return resolve_axes(listed, rank) if rank else []
+
+
+@converts("REDUCE_MAX", "REDUCE_MIN", takes_quantized=True)
+@converts("SUM", "REDUCE_PROD", "MEAN", "REDUCE_ANY", "REDUCE_ALL")
 def reduction(node: Node) -> Tensor:
-    keep_dims, x = node.options(options.Reducer).keep_dims, node.input()
-    listed = node.integers(1, "axes")
-    axes = resolve_axes(listed, x.rank) if x.rank else []
+    keep_dims, x, axes = node.options(options.Reducer).keep_dims, node.input(), reduced_axes(node)
     match node.kind:
         case "MEAN":
             y = node.floats().mean(axes)
@@ -37,7 +41,7 @@ def _any(x: Tensor, axes: list[int]) -> Tensor:
     return x.cast(DType.i32).reduce("max", axes) > 0
 
 
-@converts("ARG_MAX", "ARG_MIN")
+@converts("ARG_MAX", "ARG_MIN", takes_quantized=True)
 def position_of_extreme(node: Node) -> Tensor:
     node.options(options.Typed)
     x = node.input()
@@ -50,7 +54,7 @@ def position_of_extreme(node: Node) -> Tensor:
     return first.squeeze([axis]).cast(node.result_dtype)
 
 
-@converts("TOPK_V2")
+@converts("TOPK_V2", takes_quantized=True)
 def top_k(node: Node) -> list[Tensor]:
     x, count = node.input(), node.dims(1, "count")
     require(len(count) == 1 and len(node.operator.outputs) == 2, "it needs a count and 2 outputs")

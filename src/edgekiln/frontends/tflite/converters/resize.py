@@ -75,7 +75,7 @@ def bilinear(node: Node) -> Tensor:
     return channels_last(y.broadcast((*x.shape[:2], *sizes.values())))
 
 
-@converts("RESIZE_NEAREST_NEIGHBOR")
+@converts("RESIZE_NEAREST_NEIGHBOR", takes_quantized=True)
 def nearest(node: Node) -> Tensor:
     settings, (x, sizes) = node.options(options.ResizeNearest), _map_and_sizes(node)
     nudge = 0.5 * settings.align_corners

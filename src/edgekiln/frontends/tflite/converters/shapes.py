@@ -12,17 +12,9 @@ from edgekiln.frontends.tensor import Tensor, concat, constant
 from edgekiln.frontends.tflite import options
 from edgekiln.frontends.tflite.converters.activations import activated
 from edgekiln.frontends.tflite.converters.registry import converts
-from edgekiln.frontends.tflite.node import Node, resolve_axes, resolve_axis
+from edgekiln.frontends.tflite.node import Node, resolve_axes, resolve_axis, zero_point
 from edgekiln.ir import require
 from edgekiln.symbolic import Dim, ceil_div, lower, maximum, product
-
-
-def _moved(node: Node) -> Tensor:
-    """The input of an operator that keeps the stored numbers, and so must keep their meaning."""
-    before, after = node.info(0).quantization, node.operator.outputs[0].quantization
-    refuse_if(before != after, "a change of quantisation is not supported")
-    refuse_if(before and before.axis is not None, "per-axis quantised data cannot be moved")
-    return node.input()
 
 
 def _dims_as_result(node: Node, dims: object) -> Tensor:
@@ -68,7 +60,7 @@ def densify(node: Node) -> Tensor:
 
 @converts("RESHAPE", takes_quantized=True)
 def reshape(node: Node) -> Tensor:
-    x, dims = _moved(node), list[Dim](node.options(options.Reshape).new_shape)
+    x, dims = node.input(), list[Dim](node.options(options.Reshape).new_shape)
     if node.has_input(1) and node.input(1).rank == 1:
         dims = node.dims(1, "shape")
     elif dims == [0]:  # How the first converters wrote a scalar's shape.
@@ -83,7 +75,7 @@ def reshape(node: Node) -> Tensor:
 
 @converts("SQUEEZE", takes_quantized=True)
 def squeeze(node: Node) -> Tensor:
-    x = _moved(node)
+    x = node.input()
     axes = resolve_axes(node.options(options.Squeeze).squeeze_dims, x.rank)
     if not axes:
         is_unsure = any(
@@ -101,12 +93,12 @@ def _with_new_axis(x: Tensor, axis: int) -> Tensor:
 
 @converts("EXPAND_DIMS", takes_quantized=True)
 def expand_dims(node: Node) -> Tensor:
-    return _with_new_axis(_moved(node), node.integer(1, "axis"))
+    return _with_new_axis(node.input(), node.integer(1, "axis"))
 
 
 @converts("TRANSPOSE", takes_quantized=True)
 def transpose(node: Node) -> Tensor:
-    x = _moved(node)
+    x = node.input()
     return x.transpose(*(resolve_axis(axis, x.rank) for axis in node.integers(1, "order")))
 
 
@@ -117,7 +109,7 @@ def concatenation(node: Node) -> Tensor:
     return activated(concat(node.inputs(), axis), settings.activation)
 
 
-@converts("PACK")
+@converts("PACK", takes_quantized=True)
 def pack(node: Node) -> Tensor:
     settings, parts = node.options(options.Pack), node.inputs()
     require(len(parts) == settings.count, f"it must have {settings.count} inputs")
@@ -125,12 +117,12 @@ def pack(node: Node) -> Tensor:
     return concat([_with_new_axis(part, axis) for part in parts], axis)
 
 
-@converts("BROADCAST_TO")
+@converts("BROADCAST_TO", takes_quantized=True)
 def broadcast_to(node: Node) -> Tensor:
     return _stretched(node.input(), _sizes(node, 1, "shape"))
 
 
-@converts("FILL")
+@converts("FILL", takes_quantized=True)
 def fill(node: Node) -> Tensor:
     return _stretched(node.input(1).reshape(), _sizes(node, 0, "shape"))
 
@@ -140,7 +132,7 @@ def zeros_like(node: Node) -> Tensor:
     return node.input().full(node.input().shape, 0)
 
 
-@converts("TILE")
+@converts("TILE", takes_quantized=True)
 def tile(node: Node) -> Tensor:
     x, counts = node.input(), _sizes(node, 1, "multiples")
     require(len(counts) == x.rank, f"{len(counts)} multiples do not fit {x.type}")
@@ -168,7 +160,7 @@ def arithmetic_sequence(node: Node) -> Tensor:
     return start.counting(maximum(count, 0)) * step + start
 
 
-@converts("SPACE_TO_DEPTH", "DEPTH_TO_SPACE")
+@converts("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", takes_quantized=True)
 def move_blocks(node: Node) -> Tensor:
     block, x = node.options(options.Block).block_size, node.input()
     require(x.rank == 4 and block >= 1, f"blocks of {block} do not fit {x.type}")
@@ -189,11 +181,11 @@ def _blocks_and_margins(node: Node, x: Tensor) -> tuple[list[int], list[int], li
     return blocks, margins[::2], margins[1::2]
 
 
-@converts("SPACE_TO_BATCH_ND")
+@converts("SPACE_TO_BATCH_ND", takes_quantized=True)
 def space_to_batch(node: Node) -> Tensor:
     x = node.input()
     blocks, before, after = _blocks_and_margins(node, x)
-    x = x.pad([0, *before, 0], [0, *after, 0])
+    x = x.pad([0, *before, 0], [0, *after, 0], zero_point(node.operator.outputs[0]))
     batch, *extents, depth = x.shape
     counts = [extent // block for extent, block in zip(extents, blocks, strict=True)]
     x = x.reshape(batch, *chain.from_iterable(zip(counts, blocks, strict=True)), depth)
@@ -201,7 +193,7 @@ def space_to_batch(node: Node) -> Tensor:
     return x.reshape(batch * product(blocks), *counts, depth)
 
 
-@converts("BATCH_TO_SPACE_ND")
+@converts("BATCH_TO_SPACE_ND", takes_quantized=True)
 def batch_to_space(node: Node) -> Tensor:
     x = node.input()
     blocks, before, after = _blocks_and_margins(node, x)

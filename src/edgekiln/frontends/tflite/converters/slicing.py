@@ -11,12 +11,12 @@ from edgekiln.frontends.refusal import Unsupported, fixed
 from edgekiln.frontends.tensor import Tensor, apply_many
 from edgekiln.frontends.tflite import options
 from edgekiln.frontends.tflite.converters.registry import converts
-from edgekiln.frontends.tflite.node import Node, resolve_axes, resolve_axis
+from edgekiln.frontends.tflite.node import Node, resolve_axes, resolve_axis, zero_point
 from edgekiln.ir import require
 from edgekiln.symbolic import Dim, ceil_div, maximum, minimum
 
 
-@converts("SLICE")
+@converts("SLICE", takes_quantized=True)
 def plain_slice(node: Node) -> Tensor:
     x, starts, sizes = node.input(), node.indices(1), node.dims(2, "size")
     require(starts.shape == (len(sizes),) == (x.rank,), f"its lists do not fit {x.type}")
@@ -32,7 +32,7 @@ def plain_slice(node: Node) -> Tensor:
     return x
 
 
-@converts("STRIDED_SLICE")
+@converts("STRIDED_SLICE", takes_quantized=True)
 def strided_slice(node: Node) -> Tensor:
     """Python's subscripts. Bit `i` of each mask says what kind subscript `i` is."""
     masks, x = node.options(options.StridedSlice), node.input()
@@ -79,14 +79,14 @@ def _bound(position: Dim | None, extent: Dim, step: int, *, is_end: bool) -> Dim
     return minimum(maximum(_from_start(position, extent), least), most)
 
 
-@converts("SPLIT")
+@converts("SPLIT", takes_quantized=True)
 def split_evenly(node: Node) -> list[Tensor]:
     count, x = _count_of_results(node, node.options(options.Split).num_splits), node.input(1)
     axis = resolve_axis(node.integer(0, "axis"), x.rank)
     return apply_many(ops.Split(axis, (x.shape[axis] // count,) * count), x)
 
 
-@converts("SPLIT_V")
+@converts("SPLIT_V", takes_quantized=True)
 def split(node: Node) -> list[Tensor]:
     _count_of_results(node, node.options(options.Split).num_splits)
     x, sizes = node.input(), node.dims(1, "sizes")
@@ -96,7 +96,7 @@ def split(node: Node) -> list[Tensor]:
     return apply_many(ops.Split(axis, tuple(sizes)), x)
 
 
-@converts("UNPACK")
+@converts("UNPACK", takes_quantized=True)
 def unpack(node: Node) -> list[Tensor]:
     settings, x = node.options(options.Pack), node.input()
     count, axis = _count_of_results(node, settings.count), resolve_axis(settings.axis, x.rank)
@@ -108,7 +108,7 @@ def _count_of_results(node: Node, stated: int) -> int:
     return stated
 
 
-@converts("REVERSE_V2")
+@converts("REVERSE_V2", takes_quantized=True)
 def reverse(node: Node) -> Tensor:
     x = node.input()
     for axis in resolve_axes(node.integers(1, "axes"), x.rank):
@@ -123,17 +123,17 @@ def _margins(node: Node, x: Tensor) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return before, after
 
 
-@converts("PAD", "PADV2")
+@converts("PAD", "PADV2", takes_quantized=True)
 def pad(node: Node) -> Tensor:
     x = node.input()
-    fill = node.input(2) if node.has_input(2) else x.scalar(0)
+    fill = node.input(2) if node.has_input(2) else x.scalar(zero_point(node.operator.outputs[0]))
     require(fill.type.size == 1 and fill.dtype == x.dtype, "its fill must be one of its elements")
     if fill.data is None or fill.is_symbolic:
         raise Unsupported("its fill value must be known at compile time")
     return x.pad(*_margins(node, x), fill.data.item())
 
 
-@converts("MIRROR_PAD")
+@converts("MIRROR_PAD", takes_quantized=True)
 def mirror_pad(node: Node) -> Tensor:
     mode, x = node.options(options.MirrorPad).mode, node.input()
     require(mode in (0, 1), f"there is no mode {mode}")

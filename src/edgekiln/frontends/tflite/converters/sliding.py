@@ -16,6 +16,8 @@ from edgekiln.ir import require
 from edgekiln.ops import Window
 from edgekiln.symbolic import Dim, maximum
 
+_ConvSettings = options.Conv | options.DepthwiseConv
+
 _SAME, _VALID = 0, 1
 _LONGEST_REACH = 1 << 16
 _MOST_PHASES = 1 << 12
@@ -48,23 +50,23 @@ def _padded(windows: Sequence[Window], extents: Sequence[Dim], padding: int) -> 
     ]
 
 
-@converts("CONV_2D", weights=[1])
+@converts("CONV_2D", "DEPTHWISE_CONV_2D", weights=[1])
 def convolution(node: Node) -> Tensor:
-    weights = channels_first(node.weights(1, rank=4))
-    return _convolve(node, weights, node.options(options.Conv))
+    settings, weights = settings_and_kernels(node, node.weights(1, rank=4))
+    y = convolve(channels_first(node.floats(rank=4)), weights, settings)
+    return activated(biased(channels_last(y), node, 2), settings.activation)
 
 
-@converts("DEPTHWISE_CONV_2D", weights=[1])
-def depthwise_convolution(node: Node) -> Tensor:
-    weights = node.weights(1, rank=4).transpose(3, 0, 1, 2)
-    require(weights.shape[1] == 1, "the first axis of its weights must have size 1")
-    return _convolve(node, weights, node.options(options.DepthwiseConv))
+def settings_and_kernels(node: Node, weights: Tensor) -> tuple[_ConvSettings, Tensor]:
+    """Of either kind of convolution. The weights come in the core's order."""
+    if node.kind == "CONV_2D":
+        return node.options(options.Conv), channels_first(weights)
+    require(weights.shape[0] == 1, "the first axis of its weights must have size 1")
+    return node.options(options.DepthwiseConv), weights.transpose(3, 0, 1, 2)
 
 
-def _convolve(
-    node: Node, weights: Tensor, settings: options.Conv | options.DepthwiseConv
-) -> Tensor:
-    x = channels_first(node.floats(rank=4))
+def convolve(x: Tensor, weights: Tensor, settings: _ConvSettings) -> Tensor:
+    """With channels first."""
     require(weights.type.size != 0, "its weights are empty")
     groups = fixed(x.shape[1] // weights.shape[1], "the number of channels")
     windows = _windows(
@@ -72,8 +74,7 @@ def _convolve(
         (settings.stride_h, settings.stride_w),
         (settings.dilation_h, settings.dilation_w),
     )
-    y = sliding.convolve(x, weights, _padded(windows, x.shape[2:], settings.padding), groups)
-    return activated(biased(channels_last(y), node, 2), settings.activation)
+    return sliding.convolve(x, weights, _padded(windows, x.shape[2:], settings.padding), groups)
 
 
 @converts("CONV_3D")
@@ -92,9 +93,7 @@ def volume_convolution(node: Node) -> Tensor:
 @converts("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D")
 def pool(node: Node) -> Tensor:
     settings, x = node.options(options.Pool), channels_first(node.floats(rank=4))
-    size, strides = (settings.filter_h, settings.filter_w), (settings.stride_h, settings.stride_w)
-    windows = _padded(_windows(size, strides), x.shape[2:], settings.padding)
-    no_padding = [(0, 0), (0, 0)]
+    windows, no_padding = pool_windows(x, settings), [(0, 0), (0, 0)]
     if node.kind == "MAX_POOL_2D":
         y = sliding.pool(x, "max", windows)
     elif node.kind == "AVERAGE_POOL_2D":
@@ -104,10 +103,23 @@ def pool(node: Node) -> Tensor:
     return activated(channels_last(y), settings.activation)
 
 
+def pool_windows(x: Tensor, settings: options.Pool) -> list[Window]:
+    """Over a map with channels first."""
+    size, strides = (settings.filter_h, settings.filter_w), (settings.stride_h, settings.stride_w)
+    return _padded(_windows(size, strides), x.shape[2:], settings.padding)
+
+
 @converts("TRANSPOSE_CONV", weights=[1])
 def transposed_convolution(node: Node) -> Tensor:
     settings, shape = node.options(options.TransposeConv), node.dims(0, "output shape")
-    x, weights = node.floats(2, rank=4), node.weights(1, rank=4)
+    y = spread_to(shape, node.floats(2, rank=4), node.weights(1, rank=4), settings)
+    return activated(biased(y, node, 3), settings.activation)
+
+
+def spread_to(
+    shape: Sequence[Dim], x: Tensor, weights: Tensor, settings: options.TransposeConv
+) -> Tensor:
+    """The transposed convolution that has this shape, with channels last."""
     fits = len(shape) == 4 and (shape[0], shape[3]) == (x.shape[0], weights.shape[0])
     require(fits, f"the output shape {shape} does not fit {x.type} and {weights.type}")
     # The crop is the padding of the convolution that leads from the result back to the input.
@@ -119,7 +131,7 @@ def transposed_convolution(node: Node) -> Tensor:
         window._replace(after=fixed(uncropped_length(window, old) - window.before - new, "a crop"))
         for window, old, new in zip(windows, extents, shape[1:3], strict=True)
     ]
-    return activated(biased(_spread(x, weights, windows), node, 3), settings.activation)
+    return _spread(x, weights, windows)
 
 
 @converts("Convolution2DTransposeBias", custom=True)

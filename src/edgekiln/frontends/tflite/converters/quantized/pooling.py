@@ -1,0 +1,82 @@
+"""Pooling, sums and means."""
+
+from math import prod
+
+import numpy as np
+
+from edgekiln import ops
+from edgekiln.dtypes import DType
+from edgekiln.frontends import integers, windows
+from edgekiln.frontends.refusal import fixed
+from edgekiln.frontends.tensor import Tensor
+from edgekiln.frontends.tflite import options
+from edgekiln.frontends.tflite.converters import sliding
+from edgekiln.frontends.tflite.converters.activations import fused_range
+from edgekiln.frontends.tflite.converters.quantized.coding import Coding, operand, result
+from edgekiln.frontends.tflite.converters.quantized.fixed_point import shifted_right
+from edgekiln.frontends.tflite.converters.reductions import reduced_axes
+from edgekiln.frontends.tflite.converters.registry import converts_quantized
+from edgekiln.frontends.tflite.node import Node
+from edgekiln.ir import require
+from edgekiln.symbolic import Dim, product, upper
+
+
+def type_of_sum(terms: Dim, largest: int) -> DType:
+    return DType.i32 if upper(terms) * largest < 2**31 else DType.i64
+
+
+@converts_quantized("MAX_POOL_2D", "AVERAGE_POOL_2D")
+def pool(node: Node) -> Tensor:
+    """Of the stored integers."""
+    settings, (x, source) = node.options(options.Pool), operand(node, rank=4)
+    x, limits = (
+        sliding.channels_first(x),
+        result(node, source).limits(fused_range(settings.activation)),
+    )
+    both = sliding.pool_windows(x, settings)
+    y = windows.pool(x, "max", both) if node.kind == "MAX_POOL_2D" else _average(x, both)
+    return sliding.channels_last(y if limits == x.dtype.limits else y.clip(*limits))
+
+
+def _average(x: Tensor, both: list[ops.Window]) -> Tensor:
+    """Padding does not count, and ties go away from zero."""
+    size = prod(window.size for window in both)
+    wide = integers.recoded(x, type_of_sum(size, 1 << 8 * x.dtype.size))
+    if any(window.before or window.after for window in both):
+        total = windows.pool(wide, "sum", both)
+        count = windows.pool(wide.full((1, 1, *x.shape[2:]), 1), "sum", both)
+    else:
+        is_global = x.shape[2:] == tuple(window.size for window in both)
+        total = wide.reduce("sum", [2, 3]) if is_global else windows.pool(wide, "sum", both)
+        count = wide.scalar(size)
+    half = count / 2
+    nudge = (total < 0).select(-half, half) if x.dtype.is_signed else half
+    return integers.recoded((total + nudge) / count, x.dtype)
+
+
+@converts_quantized("SUM", "MEAN")
+def reduction(node: Node) -> Tensor:
+    keep_dims, (x, source) = node.options(options.Reducer).keep_dims, operand(node)
+    axes, target = reduced_axes(node), result(node, source)
+    count = product(x.shape[axis] for axis in axes)
+    total = source.steps(x, type_of_sum(count, 1 << 8 * x.dtype.size)).reduce("sum", axes)
+    ratio = source.scale / target.scale
+    if node.kind == "SUM":
+        y = target.requantized(total, ratio)
+    else:
+        y = _mean(
+            total, max(fixed(count, "the number of terms of a quantised mean"), 1), ratio, target
+        )
+    return y if keep_dims else y.squeeze(axes)
+
+
+def _mean(total: Tensor, count: int, ratio: float, target: Coding) -> Tensor:
+    """The count divides the multiplier, which is not normalised again as `Requantize` would."""
+    require(ratio < 2**30, "the ratio of its scales is out of range")
+    multiplier, exponent = map(int, ops.FixedPoint.of(np.array(ratio)))
+    shift = min(count.bit_length() - 1, 32, 31 + exponent)
+    multiplier, exponent = (multiplier << shift) // count, exponent - shift
+    if multiplier >= 2**30 or total.dtype == DType.i64:  # In i64 the reference would overflow.
+        return target.requantized(total, multiplier * 2.0 ** (exponent - 31))
+    high = integers.requantized(total, multiplier * 2.0 ** (max(exponent, 0) - 31), "once")
+    return target.stored(shifted_right(high, -exponent) if exponent < 0 else high)
