@@ -49,11 +49,14 @@ def need(condition, why):
 
 
 def on_host(target):
-    """The target if this CPU runs it, or else its vector width and register count on this CPU."""
+    """The target if this CPU runs it, or else its vectors and its instructions' meanings."""
     if target.architecture == host.architecture() and target.requires <= host.features():
         return target
     here = targets.detect_host()
-    return replace(target, architecture=here.architecture, cpu=here.cpu, requires=here.requires)
+    meanings = tuple(replace(instruction, name="") for instruction in target.instructions)
+    native = {key: getattr(here, key) for key in ("architecture", "cpu", "features", "requires")}
+    has_permute = target.has_permute and here.has_permute
+    return replace(target, **native, instructions=meanings, has_permute=has_permute)
 
 
 class Machine(NamedTuple):

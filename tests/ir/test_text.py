@@ -56,6 +56,12 @@ graph(%x: f32[1, 2, h, 4], %"any name/0": i8[2] quant(scales=(0.5,), zero_points
   %yes = constant(bool[1, 1, 1]{true})
   %half = constant(f32[1]{0.5})
   %kept = suppress(%box, %score, %yes, %half, %one, count=1) : i32[1, 1, 1]
+  %zero = constant(u8[1]{3})
+  %byte = quantize(%half, %half, %zero) : u8[1]
+  %entry = lookup(%byte, table=(TABLE)) : u8[1]
+  %real = dequantize(%entry, %half, %zero) : f32[1]
+  %sum = recode(%entry, dtype=i32, offset=-3) : i32[1]
+  %step = requantize(%sum, %real, rounding="even", dtype=i8, zero=1, least=1, most=9) : i8[1]
   %either = if(%yes, %half, then=graph(%x: f32[1]) {
     return %x
   }, otherwise=graph(%x: f32[1]) {
@@ -72,7 +78,7 @@ graph(%x: f32[1, 2, h, 4], %"any name/0": i8[2] quant(scales=(0.5,), zero_points
   })
   return %z, %a as "other name", %x, %17
 }
-"""
+""".replace("TABLE", ", ".join(map(str, range(256))))
 
 
 def constant_graph(*arrays):

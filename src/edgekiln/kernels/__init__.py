@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from edgekiln.errors import CompilerError
 from edgekiln.kernels.convolution import ConvKernel
+from edgekiln.kernels.depthwise import DepthwiseKernel, LiveDepthwiseKernel
 from edgekiln.kernels.kernel import Box, FusedKernel, Kernel
 from edgekiln.kernels.mapping import MapKernel
 from edgekiln.kernels.matmul import MatMulKernel
@@ -12,7 +13,7 @@ from edgekiln.kernels.reducing import ReduceKernel, SoftmaxKernel
 from edgekiln.kernels.sampling import SampleKernel
 from edgekiln.kernels.sequential import AccumulateKernel, ScatterKernel
 from edgekiln.kernels.site import Argument, Site
-from edgekiln.kernels.sliding import DepthwiseKernel, PoolKernel
+from edgekiln.kernels.sliding import PoolKernel
 from edgekiln.kernels.sorting import SortKernel
 from edgekiln.kernels.strips import RowsKernel, StripsKernel
 from edgekiln.kernels.suppressing import SuppressKernel
@@ -51,7 +52,7 @@ def _generator(op: Fused) -> type[FusedKernel]:
         return MapKernel
     match anchor.op:
         case Conv(groups=groups) if groups > 1 and anchor.inputs[1].shape[1] == 1:
-            return DepthwiseKernel
+            return LiveDepthwiseKernel if anchor.inputs[1].constant is None else DepthwiseKernel
         case Conv():
             return ConvKernel
         case MatMul():

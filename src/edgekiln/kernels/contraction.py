@@ -10,7 +10,7 @@ It takes the element types, the accumulator type and the m×n×k instruction as 
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import reduce
 from math import prod
 from typing import NamedTuple
@@ -21,8 +21,9 @@ from edgekiln.kernels.kernel import Box, FusedKernel
 from edgekiln.kernels.memory import Memory, lane
 from edgekiln.kernels.panels import LiveWeights, PackedWeights, Panel, Weights
 from edgekiln.loops import Span, Value, Variable
-from edgekiln.loops.matrix import multiply_accumulate
+from edgekiln.loops.matrix import multiply_accumulate, spread
 from edgekiln.ops import with_axis
+from edgekiln.schedule.instructions import Route, choose_route
 from edgekiln.schedule.tiles import Product, tile_product
 from edgekiln.symbolic import Dim, ceil_div, maximum, product, typical, upper
 
@@ -72,25 +73,39 @@ class ContractionKernel(FusedKernel):
 
     def schedule(self, sizes: Product) -> None:
         (left, right), target = self.anchor.inputs, self.site.target
-        choose = target.plain_instruction if right.constant is None else target.best_instruction
-        self.instruction = i = choose(left.dtype, right.dtype, self.anchor.result.dtype)
+        total = self.anchor.result.dtype
+        data = None if right.constant is None else self.arranged(right.constant)
+        if data is None:
+            self.route = Route(target.plain_instruction(left.dtype, right.dtype, total))
+        else:
+            self.route = choose_route(target, left.dtype, data, total)
+        self.instruction = i = self.route.instruction
         self.tiling = tiling = tile_product(
             sizes, i, target, self.site.threads, packs_alike=self.site.packs_alike
         )
         self.blocks = sizes.depth // tiling.depth if sizes.depth else 1
         self.weights: Weights
-        if right.constant is None:
+        if data is None:
             self.weights = LiveWeights(self.memory(right), self.weight_index, i.n, tiling.depth)
         else:
-            self.weights = PackedWeights(self.site, self.arranged(right.constant), i, tiling)
+            self.weights = PackedWeights(self.site, data, i, tiling)
         vectors = typical(self.anchor.result.type.size) / i.n
         self.cycles = tiling.cycles + int(vectors * self.pointwise_cycles)
         self._taps = sizes.taps
+        # Integers beyond a short run meet zero weights, so whole steps are read where that is safe.
+        is_padded = self.left.view.buffer.kind in ("arena", "scratch")
+        is_run = (self.left.view.strides or ())[self.axis :][:1] == (1,)
+        self._overreads = i.k > 1 and i.left.is_integer and is_padded and is_run
+
+    def signature(self) -> Hashable:
+        return super().signature(), self.route, self._overreads
 
     def compute(self, box: Box) -> None:
         b, i = self.b, self.instruction
         spans = (span for axis, span in enumerate(box) if axis != self.axis)
         pixels = prod(span.longest for span in spans)
+        if self._overreads:
+            self.site.scratch(i.k * i.left.size)  # It follows the arena, and any earlier scratch.
         self._partial_sums: Value | None = None
         if self.blocks > 1:
             slots = (pixels + self.tiling.pixels) * i.m * self.tiling.channels
@@ -136,20 +151,37 @@ class ContractionKernel(FusedKernel):
         for tap in tile.taps():
             for start, count in self.b.tiles(Span(0, depth), _UNROLLED_STEPS * i.k):
                 prefetch()
-                for step in range(0, count, i.k):
-                    k = start + step
-                    offsets = range(0, panel.width, i.n)
-                    rights = [self.weights.load(panel, tap.number, k, n) for n in offsets]
-                    for number, row in enumerate(sums):
-                        sources = [tap.sources.get(number * i.m + r) for r in range(i.m)]
-                        if any(source is not None for source in sources):
-                            channel = panel.block * depth + k
-                            left = self._left(sources, channel, min(i.k, count - step))
-                            multiply_accumulate(i, row, left, rights)
+                flush = self.route.steps * i.k
+                for first in range(0, count, flush):
+                    steps = range(first, min(first + flush, count), i.k)
+                    runs = [(start + step, min(i.k, count - step)) for step in steps]
+                    self._multiply(sums, tap, panel, panel.block * depth, runs)
+
+    def _multiply(
+        self,
+        sums: list[list[Variable]],
+        tap: Tap,
+        panel: Panel,
+        block: Dim,
+        runs: list[tuple[Dim, int]],
+    ) -> None:
+        """Each run is a step's first input channel within the block, and how many it has."""
+        i = self.instruction
+        columns = [
+            [self.weights.load(panel, tap.number, k, offset) for k, _ in runs]
+            for offset in range(0, panel.width, i.n)
+        ]
+        for number, row in enumerate(sums):
+            sources = [tap.sources.get(number * i.m + r) for r in range(i.m)]
+            if any(source is not None for source in sources):
+                lefts = [self._left(sources, block + k, count) for k, count in runs]
+                for total, rights in zip(row, columns, strict=True):
+                    multiply_accumulate(i, total, list(zip(lefts, rights, strict=True)))
 
     def _left(self, sources: Sequence[Index | None], channel: Dim, count: int) -> Value:
         """One instruction's m×k operand, with zeros where there is no data."""
         i = self.instruction
+        count = i.k if self._overreads else count
 
         def row(source: Index | None) -> Value:
             if source is None:
@@ -157,7 +189,7 @@ class ContractionKernel(FusedKernel):
             index = with_axis(source, self.axis, source[self.axis] + channel + lane(count))
             return self.left.load(index, count).widened(i.k, 0)
 
-        return reduce(Value.joined, map(row, sources))
+        return spread(i, reduce(Value.joined, map(row, sources)))
 
     def _finish(self, sums: list[list[Variable]], tile: Tile, panel: Panel) -> None:
         m, n = self.instruction.m, self.instruction.n

@@ -1,6 +1,7 @@
 """Dense and grouped convolution, as a direct contraction over taps and input channels."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from edgekiln.dtypes import Array
@@ -9,10 +10,12 @@ from edgekiln.kernels.columns import ColumnTile, column_tiles
 from edgekiln.kernels.contraction import ContractionKernel, Tap, Tile
 from edgekiln.kernels.kernel import Box
 from edgekiln.loops import Span
-from edgekiln.ops import Conv, unflatten
+from edgekiln.ops import Conv, Slice, unflatten
 from edgekiln.schedule.layouts import CHANNEL_LAST
 from edgekiln.schedule.tiles import Product
 from edgekiln.symbolic import Dim, typical, upper
+
+_LEAST_INTEGER_DEPTH = 4
 
 
 class ConvKernel(ContractionKernel):
@@ -28,6 +31,13 @@ class ConvKernel(ContractionKernel):
         self.groups = op.groups
         outputs, depth = weights.type.static_shape[:2]
         self.channels, self.depth = outputs // op.groups, depth
+        if self._has_short_pixels(op):
+            self.depth = depth = depth * self.columns.size
+            extent = self.columns.source(self.shape[3] - 1, 0) + 1
+            self.columns = self.columns._replace(size=1)
+            self.left = replace(
+                self.left, view=self.left.view.through(Slice(3, 0, extent)).running_on(1, depth)
+            )
         self.is_pointwise = op == Conv(size=(1, 1), groups=op.groups)
         images, _, height, width = (max(1, typical(dim)) for dim in self.shape)
         row_bytes = upper(x.shape[1]) * typical(x.shape[3]) * self.rows.stride * x.dtype.size
@@ -52,11 +62,23 @@ class ConvKernel(ContractionKernel):
             self.tiling.task_channels,
             *((1, rows) if is_a_line else (rows, upper(self.shape[3]))),
         )
-        self.description = f"conv {self.rows.size}×{self.columns.size}, {self.tiling}"
+        self.description = f"conv {op.size[0]}×{op.size[1]}, {self.tiling}"
+
+    def _has_short_pixels(self, op: Conv) -> bool:
+        """Whether pixels would fill an instruction poorly, while a window's row is contiguous."""
+        view, weights = self.left.view, self.anchor.inputs[1].constant
+        is_plain = op.groups == self.columns.dilation == 1 and weights is not None
+        is_whole = self.columns.before == self.columns.after == 0
+        is_short = view.dtype.is_integer and upper(view.shape[1]) < _LEAST_INTEGER_DEPTH
+        pixel = view.shape[1]
+        is_dense = view.strides is not None and view.strides[1::2] == (int(pixel != 1), pixel)
+        return is_plain and is_whole and is_short and is_dense
 
     def arranged(self, weights: Array) -> Array:
         taps = self.rows.size * self.columns.size
-        return weights.reshape(self.groups, self.channels, upper(self.depth), taps).swapaxes(2, 3)
+        return weights.transpose(0, 2, 3, 1).reshape(
+            self.groups, self.channels, taps, upper(self.depth)
+        )
 
     def weight_index(self, matrix: Dim, channel: Dim, tap: Dim, k: Dim) -> Index:
         window = self.rows.size, self.columns.size

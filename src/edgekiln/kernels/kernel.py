@@ -5,14 +5,17 @@ from collections.abc import Hashable, Iterator, Sequence
 from math import prod
 from typing import TypeAlias
 
+import numpy as np
+
 from edgekiln import ir
-from edgekiln.dtypes import Array
+from edgekiln.dtypes import Array, DType
 from edgekiln.ir import Index
 from edgekiln.kernels import pointwise
 from edgekiln.kernels.memory import Memory
 from edgekiln.kernels.site import Site
+from edgekiln.kernels.tables import look_up
 from edgekiln.loops import Builder, Span, Value
-from edgekiln.ops import Checked, Fused, Pointwise, broadcast_index, with_axis
+from edgekiln.ops import Checked, Fused, Lookup, Pointwise, broadcast_index, with_axis
 from edgekiln.schedule import View
 from edgekiln.schedule.tiles import split_evenly
 from edgekiln.symbolic import typical, upper
@@ -63,6 +66,12 @@ class FusedKernel(Kernel):
                     self._immediates[operand] = data.flat[0].item() if data.size else 0
                 else:
                     self.memory(operand, result.view.layout)
+        self._tables = {
+            node.result: site.constant(np.array(node.op.table, np.uint8))
+            for node in chain
+            if isinstance(node.op, Lookup)
+        }
+        self._is_quantized = any(_is_narrow(x.dtype) for x in (*op.body.inputs, self.output))
         self.prepare()
 
     @abstractmethod
@@ -77,7 +86,8 @@ class FusedKernel(Kernel):
             place = self.memories[value].signature if value in self.memories else None
             # Only an immediate's value is in the code. Other constants arrive as arguments.
             meaning = self._immediates.get(value, value.op if value.operands else None)
-            return repr(meaning), value.type, place, *(numbers[x] for x in value.operands)
+            text = "a table" if value in self._tables else repr(meaning)
+            return text, value.type, place, *(numbers[x] for x in value.operands)
 
         return self.result.signature, *map(describe, values)
 
@@ -104,6 +114,9 @@ class FusedKernel(Kernel):
                 known[value] = self.memories[value].load(broadcast_index(index, value.shape), lanes)
             elif value in self._immediates:
                 known[value] = self.b.literal(self._immediates[value], value.dtype, lanes)
+            elif value in self._tables:
+                x = vector(value.operands[0])
+                known[value] = look_up(self._tables[value], x, self.site.target)
             elif isinstance(value.op, Checked):
                 known[value], is_fine = map(vector, value.operands)
                 with self.b.when(~is_fine.all()):
@@ -113,7 +126,11 @@ class FusedKernel(Kernel):
                 known[value] = pointwise.apply(value.op, *map(vector, value.operands))
             return known[value]
 
-        return vector(value)
+        # A last bit can tip a rounding, so floats beside bytes must be the same on every target.
+        self.b.may_fuse = not self._is_quantized
+        result = vector(value)
+        self.b.may_fuse = True
+        return result
 
     def finish(self, index: Index, anchor: Value) -> None:
         """Take a vector of the anchor's result through the pointwise ops, and store it."""
@@ -137,6 +154,10 @@ def sweep(b: Builder, box: Box, axes: Sequence[int], index: Index | None = None)
         return
     for i in b.over(box[axes[0]]):
         yield from sweep(b, box, axes[1:], with_axis(index, axes[0], i))
+
+
+def _is_narrow(dtype: DType) -> bool:
+    return dtype.is_integer and dtype.size <= 2
 
 
 def _is_uniform(data: Array) -> bool:

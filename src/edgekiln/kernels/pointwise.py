@@ -4,8 +4,8 @@ import operator
 from collections.abc import Callable
 
 from edgekiln.ir import Op
-from edgekiln.loops import Value, maths
-from edgekiln.ops import Cast, Map
+from edgekiln.loops import Type, Value, maths
+from edgekiln.ops import Cast, Map, Recode
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     "copy": lambda x: x,
@@ -49,10 +49,12 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "equal": Value.equals,
     "less": operator.lt,
     "less_equal": operator.le,
-    "fma": Value.fma,
+    "mul_high": lambda x, y: x.apply("mul_high", y),
+    "fma": lambda x, y, z: x.apply("fma", y, z),
 }
 
 _CYCLES = {
+    "mul_high": 2,
     "sqrt": 6,
     "div": 5,
     "exp": 8,
@@ -72,6 +74,12 @@ def apply(op: Op, *operands: Value) -> Value:
     match op:
         case Map(function):
             return FUNCTIONS[function](*operands)
+        case Cast(dtype, fits=True) if dtype.is_signed and operands[0].dtype.is_float:
+            return operands[0].builder.compute(
+                "truncate", Type(dtype, operands[0].lanes), *operands
+            )
+        case Recode(dtype, offset):
+            return operands[0].convert(dtype) + offset
         case Cast(dtype):
             return operands[0].convert(dtype)
     condition, yes, no = operands

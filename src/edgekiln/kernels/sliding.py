@@ -1,4 +1,4 @@
-"""Depthwise convolution and pooling: windows that keep each channel to itself.
+"""Windows that keep each channel to itself: pooling, and the loops of depthwise convolution.
 
 Vectors run along channels. A tile is a few neighbouring pixels, and each input vector is loaded
 once for all the windows of the tile that cover it.
@@ -8,14 +8,13 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
 
-import numpy as np
-
+from edgekiln.ir import Index
 from edgekiln.kernels.columns import ColumnTile, column_tiles
 from edgekiln.kernels.kernel import Box, FusedKernel, sweep
 from edgekiln.kernels.memory import lane
 from edgekiln.kernels.pointwise import FUNCTIONS
-from edgekiln.loops import Value
-from edgekiln.ops import REDUCERS, Pool, Sliding, identity
+from edgekiln.loops import Value, Variable
+from edgekiln.ops import REDUCERS, Pool, Sliding, identity, with_axis
 from edgekiln.schedule.layouts import CHANNEL_LAST
 from edgekiln.symbolic import Dim, ceil_div, upper
 
@@ -27,11 +26,23 @@ class SlidingKernel(FusedKernel):
     start: float
     """What a window holds before its first tap."""
 
-    @abstractmethod
-    def weight(self, row: Dim, column: Dim, channel: Dim, lanes: int) -> Value | None: ...
+    def row_steps(self, y: Dim) -> Iterator[Dim]:
+        """Loop over the rows of the windows at `y`."""
+        return self.b.loop(*self.rows.taps_inside(y, self.source.view.shape[2]))
+
+    def total(self, lanes: int) -> Value:
+        return self.b.literal(self.start, self.dtype, lanes)
+
+    def data(self, index: Index, y: Dim, row: Dim, lanes: int) -> Value:
+        """What a step takes from the input, at all of `index` but its row."""
+        place = with_axis(index, 2, self.rows.source(y, row))
+        return self.source.load(place, lanes).convert(self.dtype)
+
+    def weight(self, y: Dim, row: Dim, column: Dim, channel: Dim, lanes: int) -> Value | None:
+        return None
 
     @abstractmethod
-    def combine(self, total: Value, x: Value, weight: Value | None) -> Value: ...
+    def combine(self, total: Variable, x: Value, weight: Value | None) -> None: ...
 
     def prepare(self) -> None:
         op, target = self.anchor.op, self.site.target
@@ -39,7 +50,7 @@ class SlidingKernel(FusedKernel):
         self.rows, self.columns = op.windows
         self.source = self.memory(self.anchor.inputs[0], CHANNEL_LAST)
         self.dtype = self.anchor.result.dtype
-        self.lanes = target.lanes(self.dtype)
+        self.lanes = target.lanes(max(self.dtype, self.output.dtype, key=lambda dtype: dtype.size))
         self.multiplier = upper(self.shape[1]) // upper(self.source.view.shape[1])
         most = min(_MOST_PIXELS, target.registers - min(self.columns.size, _MOST_UNROLLED_TAPS) - 3)
         width = upper(self.shape[3])
@@ -58,21 +69,20 @@ class SlidingKernel(FusedKernel):
 
     def _tile(self, image: Dim, channel: Dim, lanes: int, y: Dim, tile: ColumnTile) -> None:
         b, channels = self.b, channel + lane(lanes)
-        totals = [b.variable(b.literal(self.start, self.dtype, lanes)) for _ in range(tile.width)]
-        for row in b.loop(*self.rows.taps_inside(y, self.source.view.shape[2])):
+        totals = [b.variable(self.total(lanes)) for _ in range(tile.width)]
+        for row in self.row_steps(y):
             for taps in self._tap_groups(tile):
-                weights = {tap: self.weight(row, tap, channel, lanes) for tap in taps}
+                weights = {tap: self.weight(y, row, tap, channel, lanes) for tap in taps}
                 readers = defaultdict(list)
                 for i in range(tile.width):
                     for tap in (tap for tap, pixels in taps.items() if i in pixels):
                         readers[self.columns.source(tile.start + i, tap)].append((i, tap))
                 for column, uses in readers.items():
-                    index = image, channels // self.multiplier, self.rows.source(y, row), column
-                    x = self.source.load(index, lanes).convert(self.dtype)
+                    x = self.data((image, channels // self.multiplier, 0, column), y, row, lanes)
                     for i, tap in uses:
-                        totals[i].set(self.combine(totals[i], x, weights[tap]))
+                        self.combine(totals[i], x, weights[tap])
         for i, total in enumerate(totals):
-            self.finish((image, channels, y, tile.start + i), total)
+            self.finish((image, channels, y, tile.start + i), total.shuffle(range(lanes)))
 
     def _tap_groups(self, tile: ColumnTile) -> Iterator[dict[Dim, tuple[int, ...]]]:
         """The taps of a window's row that are emitted together, each with the pixels it serves."""
@@ -89,38 +99,6 @@ class SlidingKernel(FusedKernel):
                 yield {start + i: pixels for i in range(count)}
 
 
-class DepthwiseKernel(SlidingKernel):
-    start = 0
-
-    def prepare(self) -> None:
-        super().prepare()
-        self.description = f"depthwise {self.rows.size}×{self.columns.size}"
-        weights = self.anchor.inputs[1]
-        self.is_packed = weights.constant is not None
-        if weights.constant is None:
-            self.weights = self.memory(weights)
-            return
-        # [vector][row][column][lane], so that a tile reads its weights in one run.
-        data = weights.constant[:, 0].astype(self.dtype.numpy)
-        data = np.pad(data, [(0, -len(data) % self.lanes), (0, 0), (0, 0)])
-        self.packed = self.site.constant(
-            data.reshape(-1, self.lanes, *data.shape[1:]).transpose(0, 2, 3, 1)
-        )
-
-    def weight(self, row: Dim, column: Dim, channel: Dim, lanes: int) -> Value:
-        if not self.is_packed:
-            index = channel + lane(lanes), 0, row, column
-            return self.weights.load(index, lanes).convert(self.dtype)
-        tap = (channel // self.lanes * self.rows.size + row) * self.columns.size + column
-        return self.b.load(self.packed, tap * self.lanes, self.dtype, self.lanes).shuffle(
-            range(lanes)
-        )
-
-    def combine(self, total: Value, x: Value, weight: Value | None) -> Value:
-        assert weight is not None
-        return x.fma(weight, total)
-
-
 class PoolKernel(SlidingKernel):
     def prepare(self) -> None:
         super().prepare()
@@ -130,8 +108,5 @@ class PoolKernel(SlidingKernel):
         self.function = FUNCTIONS[REDUCERS[op.kind]]
         self.description = f"{op.kind} pool {self.rows.size}×{self.columns.size}"
 
-    def weight(self, row: Dim, column: Dim, channel: Dim, lanes: int) -> None:
-        return None
-
-    def combine(self, total: Value, x: Value, weight: Value | None) -> Value:
-        return self.function(total, x)
+    def combine(self, total: Variable, x: Value, weight: Value | None) -> None:
+        total.set(self.function(total, x))

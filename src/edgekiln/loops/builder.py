@@ -110,7 +110,8 @@ class Value:
 
     def fma(self, factor: Value | float, addend: Value | float) -> Value:
         """`self * factor + addend`, in one step where the target has one."""
-        return self.apply("fma", factor, addend) if self.dtype.is_float else self * factor + addend
+        fuses = self.dtype.is_float and self.builder.may_fuse
+        return self.apply("fma", factor, addend) if fuses else self * factor + addend
 
     def select(self, yes: Value, no: Value | float) -> Value:
         return self.builder.compute("select", yes.type, self, yes, yes.like(no))
@@ -121,8 +122,9 @@ class Value:
         return self.builder.compute("convert", Type(dtype, self.lanes), self)
 
     def reinterpret(self, dtype: DType) -> Value:
-        assert dtype.size == self.dtype.size
-        return self.builder.compute("reinterpret", Type(dtype, self.lanes), self)
+        lanes, rest = divmod(self.lanes * self.dtype.size, dtype.size)
+        assert not rest, "the bits do not fill whole lanes"
+        return self.builder.compute("reinterpret", Type(dtype, lanes), self)
 
     def shuffle(self, lanes: Sequence[int], second: Value | None = None) -> Value:
         """These lanes of this value, followed by `second`."""
@@ -171,6 +173,8 @@ class Builder:
         self.parameters = [Value(self, register) for register in self.function.parameters]
         self._block = self.function.body
         self._numbers = count()
+        self.may_fuse = True
+        """Whether `fma` may round once, in which targets differ."""
 
     def emit(self, statement: ir.Statement) -> None:
         self._block.append(statement)

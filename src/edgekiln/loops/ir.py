@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from edgekiln.dtypes import DType
 from edgekiln.symbolic import Dim, Symbol
+from edgekiln.targets import Instruction
 
 
 class Type(NamedTuple):
@@ -50,6 +51,8 @@ class Compute:
     rounded once where the target can.
     neg abs sqrt floor ceil round: on floats; round goes to even.
     convert: to the result's type, as the graph's Cast does. reinterpret: the same bits.
+    truncate: a float that is known to fit, to an integer. mul_high: as the graph's function.
+    permute: positions, and the two vectors that they pick from, modulo their joint length.
     """
 
     result: Register
@@ -64,6 +67,16 @@ class Shuffle:
     result: Register
     operands: tuple[Operand, ...]
     lanes: tuple[int, ...]
+
+
+@dataclass(slots=True)
+class MultiplyAccumulate:
+    """`sums` plus the products of pairs of operands, by an instruction of the target."""
+
+    result: Register
+    instruction: Instruction
+    sums: Operand
+    pairs: tuple[tuple[Operand, Operand], ...]
 
 
 @dataclass(slots=True)
@@ -192,7 +205,7 @@ class Return:
 
 Statement: TypeAlias = (
     Compute | Shuffle | FromIndex | ToIndex | Assign | Advance | Load | Store | Atomic | Hint
-) | (Call | Dispatch | For | Forever | Break | If | Return)
+) | (MultiplyAccumulate | Call | Dispatch | For | Forever | Break | If | Return)
 
 
 @dataclass

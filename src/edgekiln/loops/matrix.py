@@ -1,22 +1,45 @@
-"""The meaning of a target's multiply-accumulate instructions, in loop IR.
+"""A target's multiply-accumulate instructions, and their meaning in plain loop IR.
 
-Any host can run it, so a tiling for any instruction shape can be tested anywhere.
+Any host can run the meaning, so a tiling for any instruction shape can be tested anywhere.
 """
 
 from collections.abc import Sequence
 
+from edgekiln.dtypes import DType
+from edgekiln.loops import ir
 from edgekiln.loops.builder import Value, Variable
 from edgekiln.targets import Instruction
 
+_UNSIGNED = {2: DType.u16, 4: DType.u32, 8: DType.u64}
+
+
+def spread(instruction: Instruction, left: Value) -> Value:
+    """An m×k operand as the instruction takes it. With one row, each of the n sums has a copy."""
+    if instruction.m > 1:
+        return left
+    if instruction.k == 1:
+        return left.splat(instruction.n)
+    word = _UNSIGNED[instruction.k * left.dtype.size]
+    return left.reinterpret(word).splat(instruction.n).reinterpret(left.dtype)
+
 
 def multiply_accumulate(
-    instruction: Instruction, sums: Sequence[Variable], left: Value, rights: Sequence[Value]
+    instruction: Instruction, sums: Variable, pairs: Sequence[tuple[Value, Value]]
 ) -> None:
-    """Add `left` (m×k) times each of `rights` (n×k) to its own one of `sums` (m×n)."""
+    """Add the products of `pairs` of operands. Any partial sums are flushed after the last."""
+    if not instruction.name:
+        for left, right in pairs:
+            _meaning(instruction, sums, left, right)
+        return
+    result, operands = ir.Register(sums.type), tuple((x.operand, y.operand) for x, y in pairs)
+    statement = ir.MultiplyAccumulate(result, instruction, sums.operand, operands)
+    sums.set(sums.builder.define(statement, result))
+
+
+def _meaning(instruction: Instruction, sums: Variable, left: Value, right: Value) -> None:
     m, n, k = instruction.m, instruction.n, instruction.k
-    left = left.convert(instruction.accumulator)
+    left, right = (operand.convert(instruction.accumulator) for operand in (left, right))
+    rows = range(n) if m == 1 else [i for i in range(m) for _ in range(n)]
     for t in range(k):
-        column = left.shuffle([i * k + t for i in range(m) for _ in range(n)])
-        for total, right in zip(sums, rights, strict=True):
-            row = right.convert(instruction.accumulator).shuffle(list(range(t, n * k, k)) * m)
-            total.set(column.fma(row, total))
+        column = left.shuffle([i * k + t for i in rows])
+        sums.set(column.fma(right.shuffle(list(range(t, n * k, k)) * m), sums))

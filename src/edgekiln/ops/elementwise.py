@@ -70,8 +70,8 @@ def _remainder(x: Array, y: Array) -> Array:
 
 
 def _multiply_high(x: Array, y: Array) -> Array:
-    """`x * y / 2**31` of two i32, rounded half up. The one result that is too large saturates."""
-    return np.asarray(np.minimum((x.astype(np.int64) * y + 2**30) >> 31, 2**31 - 1))
+    """`x * y / 2**31` of two i32, rounded half up. They must not both be -2**31."""
+    return np.asarray((x.astype(np.int64) * y + 2**30) >> 31)
 
 
 def fused_multiply_add(x: Array, y: Array, z: Array) -> Array:

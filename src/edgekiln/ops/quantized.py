@@ -97,6 +97,12 @@ class FixedPoint(NamedTuple):
         is_zero = exponent < -31
         return FixedPoint(np.where(is_zero, 0, multiplier), np.where(is_zero, 0, exponent))
 
+    @property
+    def shifts(self) -> tuple[Array, Array]:
+        """To the left before the product, and to the right after it."""
+        exponent = self.exponent.astype(np.int64)
+        return np.maximum(exponent, 0), np.maximum(-exponent, 0)
+
     def shortened(self) -> "FixedPoint":
         """With the multiplier rounded to its upper 16 bits."""
         upper = np.minimum((self.multiplier + 2**15) >> 16, 2**15 - 1)

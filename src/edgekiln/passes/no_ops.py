@@ -23,6 +23,7 @@ _NEUTRAL = {
     "mul": 1,
     "div": 1,
     "pow": 1,
+    "shr": 0,
     "max": -float("inf"),
     "min": float("inf"),
 }

@@ -5,23 +5,41 @@ from functools import partial
 from edgekiln import schedule
 from edgekiln.ir import Graph
 from edgekiln.passes import absorb, algebra, cleanup, halves, lower, no_ops, transposes
+from edgekiln.passes.integers import codes, contractions, proved_floats, recoding, scaling
 from edgekiln.passes.manager import Pass, rewriting
 from edgekiln.targets import Target
 
-PORTABLE = (
+SIMPLIFYING = (
     Pass("remove_dead", Graph.without_dead_nodes),
     rewriting("widen_halves", halves.compute_in_f32),
     rewriting("fold_constants", cleanup.fold_constants, *no_ops.RULES),
     Pass("merge_duplicates", cleanup.merge_duplicates),
+    rewriting("fold_float_weights", cleanup.fold_constants, scaling.fold_float_weights),
     rewriting("eliminate_transposes", *no_ops.RULES, *transposes.RULES),
     rewriting("simplify", *no_ops.RULES, *algebra.RULES, *absorb.RULES),
-    rewriting("lower", *no_ops.RULES, *lower.RULES),
 )
+_LOWER = rewriting("lower", *no_ops.RULES, *lower.RULES)
+PORTABLE = (*SIMPLIFYING, _LOWER)
+
+
+def _for_integers(target: Target) -> tuple[Pass, ...]:
+    tidy = *no_ops.RULES, *recoding.RULES
+    proved = [proved_floats.requantize_by_floats] if target.has_fma else []
+    return (
+        rewriting("merge_recodes", *tidy),
+        Pass("choose_codes", partial(codes.choose_codes, target=target)),
+        rewriting("write_codes", cleanup.fold_constants, *tidy),
+        rewriting("choose_instructions", *tidy, *contractions.rules(target)),
+        Pass("widen_for_each_reader", recoding.widen_for_each_reader),
+        rewriting("lower_scaling", *no_ops.RULES, recoding.idle_recode, *proved, *scaling.RULES),
+    )
 
 
 def pipeline(target: Target) -> tuple[Pass, ...]:
     return (
-        *PORTABLE,
+        *SIMPLIFYING,
+        *_for_integers(target),
+        _LOWER,
         Pass("choose_layouts", schedule.choose_layouts),
         Pass("fuse", schedule.fuse),
         Pass("run_in_strips", partial(schedule.run_in_strips, target=target)),

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import UnionType
 from typing import TypeAlias
 
 from edgekiln.ir import Builder, Graph, Node, Op, Value, fold
@@ -22,13 +23,13 @@ _MOST_ORIGINS = 16  # Or a chain that collapses into one node would take quadrat
 
 @dataclass(frozen=True)
 class Rule:
-    root: type
+    root: type | UnionType
     function: Callable[[Rewriter, Node], Replacement]
     rounds: bool
 
 
 def rule(
-    root: type, *, rounds: bool = False
+    root: type | UnionType, *, rounds: bool = False
 ) -> Callable[[Callable[[Rewriter, Node], Replacement]], Rule]:
     """Declare a rule for nodes whose op is a `root`. One that `rounds` may change last bits."""
     return lambda function: Rule(root, function, rounds)

@@ -23,6 +23,7 @@ from edgekiln.runtime.signature import match_inputs
 
 _BASE = 0x400000
 _PAGE = 0x10000
+_STAND_INS = {"neoverse-n2": "max"}  # For processors that older versions of QEMU lack.
 _ELF_HEADER = struct.Struct("<4sBBB9xHHIQQQIHHH6x")
 _SEGMENT = struct.Struct("<IIQQQQQQ")
 
@@ -85,7 +86,8 @@ class Emulator:
             path = Path(folder, "model")
             path.write_bytes(program)
             path.chmod(0o700)
-            command = [str(qemu()), "-cpu", self.manifest.target, str(path)]
+            target = self.manifest.target
+            command = [str(qemu()), "-cpu", _STAND_INS.get(target, target), str(path)]
             done = subprocess.run(command, capture_output=True, check=False)
         if len(done.stdout) != length:
             message = done.stderr.decode(errors="replace").strip()

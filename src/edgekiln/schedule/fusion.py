@@ -23,6 +23,8 @@ class _Group:
         is_pointwise = isinstance(node.op, Pointwise)
         if len(self.nodes) >= _MOST_NODES or isinstance(node.op, Sequential):
             return False
+        if is_epilogue and self.anchor and node.result.dtype.size < self.anchor.result.dtype.size:
+            return False  # The end of another anchor's epilogue, and the cheapest place to store.
         if self.feeding_anchor.isdisjoint(users):
             return node.result.shape == self._shape and (is_pointwise or self.anchor is None)
         assert self.anchor is not None

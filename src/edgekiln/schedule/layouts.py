@@ -36,10 +36,12 @@ def choose_layouts(graph: Graph) -> Graph:
 class _Chooser:
     def __init__(self) -> None:
         self._b = Builder()
+        self._fed_to_dots: set[Value] = set()
         self._views: dict[Value, View] = {}
         self._copies: dict[tuple[Value, Layout], Value] = {}
 
     def run(self, graph: Graph) -> Graph:
+        self._fed_to_dots = _fed_to_dots(graph)
         values = {v: self._stored(self._b.input(v.name, v.type), None) for v in graph.inputs}
         for node in graph.nodes:
             self._b.origins = node.origins
@@ -60,7 +62,7 @@ class _Chooser:
         return value
 
     def _layout_of(self, node: Node, operands: list[Value]) -> Layout | None:
-        if isinstance(node.op, Sliding):
+        if isinstance(node.op, Sliding) or node.results[0] in self._fed_to_dots:
             return CHANNEL_LAST
         data = operands if isinstance(node.op, Pointwise | Concat) else operands[:1]
         leaders = [self._views[x] for x in data if x.constant is None]
@@ -82,6 +84,17 @@ class _Chooser:
         return self._copies[operand, layout]
 
 
+def _fed_to_dots(graph: Graph) -> set[Value]:
+    """Integer convolutions read several channels at once, even in a first layer."""
+    found = set()
+    for node in reversed(graph.nodes):
+        if isinstance(node.op, Conv) and node.result.dtype.is_integer:
+            found.add(node.inputs[0])
+        elif isinstance(node.op, Concat) and node.result in found:
+            found.update(node.inputs)
+    return found
+
+
 def _claim_to_lead(view: View) -> tuple[int, bool]:
     """The operand that varies along most axes leads. Channel-last wins a tie."""
     varying = [
@@ -98,7 +111,8 @@ def _layout_needed(node: Node, position: int, view: View) -> Layout | None:
         return view.layout if view.is_tangled else None
     if isinstance(op, Sliding) and position == 0:
         channels = upper(view.shape[1])
-        is_first_layer = isinstance(op, Conv) and op.groups == 1 and channels <= _MOST_PLANES
+        is_dense = isinstance(op, Conv) and op.groups == 1 and view.dtype.is_float
+        is_first_layer = is_dense and channels <= _MOST_PLANES
         suits = view.fastest_axis == 1 or channels == 1 or is_first_layer
         return None if is_strided and suits else CHANNEL_LAST
     if isinstance(op, Conv | MatMul) and position == 1:

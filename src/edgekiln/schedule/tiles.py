@@ -119,7 +119,7 @@ def tile_product(
 def _register_tiles(target: Target, instruction: Instruction) -> Iterator[tuple[int, int]]:
     """The (tall, wide) counts of sums that fit beside a row of weights and one operand."""
     size = _ceil(instruction.m * instruction.n * instruction.accumulator.size, target.vector_bytes)
-    free = target.registers // size - (1 if target.has_fma else 2)
+    free = target.registers // size - 1 - max(instruction.spare_registers, not target.has_fma)
     for wide in range(1, 9):
         for tall in range(1, min(_MOST_ROWS, free // wide - 1) + 1):
             yield tall, wide

@@ -11,7 +11,7 @@ import numpy as np
 
 from edgekiln.dtypes import Array, DType
 from edgekiln.ir import Index, Layout, Shape, TensorType
-from edgekiln.ops import Reindex, flatten
+from edgekiln.ops import Reindex, flatten, with_axis
 from edgekiln.symbolic import Dim, Expr, Symbol, slope, substitute, upper
 
 
@@ -77,6 +77,14 @@ class View:
         """One position of the first axis, without that axis."""
         shape = self.shape[1:]
         return View(self.buffer, self.dtype, shape, self.at((number, *_generic_index(shape))))
+
+    def running_on(self, axis: int, length: int) -> View:
+        """With `axis` made a contiguous run of `length` elements, which may overlap the next."""
+        shape = with_axis(self.shape, axis, length)
+        index = _generic_index(shape)
+        return View(
+            self.buffer, self.dtype, shape, self.at(with_axis(index, axis, 0)) + index[axis]
+        )
 
     @cached_property
     def origin(self) -> Dim:

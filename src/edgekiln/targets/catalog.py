@@ -3,10 +3,30 @@
 from dataclasses import replace
 
 from edgekiln import host
+from edgekiln.dtypes import DType
 from edgekiln.errors import TargetError
-from edgekiln.targets.description import Target
+from edgekiln.targets.description import Instruction, Target
 
 KIB = 1024
+
+_U8, _I8, _I16, _I32 = DType.u8, DType.i8, DType.i16, DType.i32
+_SDOT = Instruction(_I8, _I8, _I32, 1, 4, 4, "sdot")
+_SMMLA = Instruction(_I8, _I8, _I32, 2, 2, 8, "smmla")
+
+
+def _pmadd(lanes: int) -> tuple[Instruction, ...]:
+    return (
+        Instruction(_U8, _I8, _I32, 1, lanes, 4, "pmaddubsw", partial=_I16, spare_registers=2),
+        Instruction(_I16, _I16, _I32, 1, lanes, 2, "pmaddwd", spare_registers=1),
+    )
+
+
+def _vnni(lanes: int) -> tuple[Instruction, ...]:
+    return (
+        Instruction(_U8, _I8, _I32, 1, lanes, 4, "vpdpbusd"),
+        Instruction(_I16, _I16, _I32, 1, lanes, 2, "vpdpwssd"),
+    )
+
 
 _SSE4 = Target(
     name="x86-sse4",
@@ -18,6 +38,7 @@ _SSE4 = Target(
     l1_bytes=32 * KIB,
     l2_bytes=256 * KIB,
     has_fma=False,
+    instructions=_pmadd(4),
 )
 _AVX2 = replace(
     _SSE4,
@@ -27,6 +48,14 @@ _AVX2 = replace(
     vector_bytes=32,
     l2_bytes=512 * KIB,
     has_fma=True,
+    instructions=_pmadd(8),
+)
+_AVX_VNNI = replace(
+    _AVX2,
+    name="x86-avx-vnni",
+    requires=_AVX2.requires | {"avx_vnni"},
+    features="+avxvnni,+fast-dpwssd",
+    instructions=_vnni(8),
 )
 _AVX512 = replace(
     _AVX2,
@@ -37,6 +66,15 @@ _AVX512 = replace(
     registers=32,
     l2_bytes=1024 * KIB,
     has_masks=True,
+    has_permute=True,
+    instructions=_pmadd(16),
+)
+_AVX512_VNNI = replace(
+    _AVX512,
+    name="x86-avx512-vnni",
+    requires=_AVX512.requires | {"avx512_vnni"},
+    features="+avx512vnni,+fast-dpwssd",
+    instructions=_vnni(16),
 )
 _CORTEX_A53 = Target(
     name="cortex-a53",
@@ -49,11 +87,29 @@ _CORTEX_A53 = Target(
     l2_bytes=128 * KIB,
 )
 _CORTEX_A72 = replace(_CORTEX_A53, name="cortex-a72", l2_bytes=256 * KIB)
+_CORTEX_A76 = replace(
+    _CORTEX_A53,
+    name="cortex-a76",
+    requires=_CORTEX_A53.requires | {"asimddp"},
+    l1_bytes=64 * KIB,
+    l2_bytes=512 * KIB,
+    features="+dotprod",
+    instructions=(_SDOT,),
+)
+_NEOVERSE_N2 = replace(
+    _CORTEX_A76,
+    name="neoverse-n2",
+    requires=_CORTEX_A76.requires | {"i8mm"},
+    l2_bytes=1024 * KIB,
+    features="+dotprod,+i8mm",
+    instructions=(_SMMLA, _SDOT),
+)
 
-TARGETS = {t.name: t for t in (_AVX512, _AVX2, _SSE4, _CORTEX_A72, _CORTEX_A53)}
+_X86 = _AVX512_VNNI, _AVX512, _AVX_VNNI, _AVX2, _SSE4
+TARGETS = {t.name: t for t in (*_X86, _NEOVERSE_N2, _CORTEX_A76, _CORTEX_A72, _CORTEX_A53)}
 """Each architecture's targets, the most capable first."""
 
-BOARDS = {"rpi4": "cortex-a72"}
+BOARDS = {"rpi4": "cortex-a72", "rpi5": "cortex-a76", "yitian710": "neoverse-n2"}
 
 
 def find(name: str) -> Target:

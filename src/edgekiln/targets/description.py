@@ -19,6 +19,12 @@ class Instruction:
     m: int
     n: int
     k: int
+    name: str = ""
+    """What the renderers call it. One without a name is written out as its meaning."""
+    partial: DType | None = None
+    """A narrower type that products pass through, and can overflow. Each sum has several of these,
+    which share its k products evenly, and they may gather several steps before they are flushed."""
+    spare_registers: int = 0
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,10 @@ class Target:
     has_fma: bool = True
     has_masks: bool = False
     """Whether part of a vector loads and stores as cheaply as all of it."""
+    has_permute: bool = False
+    """Whether one instruction picks the words of two vectors by a vector of positions."""
+    features: str = ""
+    """What LLVM may use beyond the processor's own."""
     instructions: tuple[Instruction, ...] = ()
     """Multiply-accumulates that beat a plain vector one, best first."""
 
@@ -51,8 +61,3 @@ class Target:
     def plain_instruction(self, left: DType, right: DType, accumulator: DType) -> Instruction:
         """One element times a vector, which every target can do for every type."""
         return Instruction(left, right, accumulator, 1, self.lanes(accumulator), 1)
-
-    def best_instruction(self, left: DType, right: DType, accumulator: DType) -> Instruction:
-        types = left, right, accumulator
-        listed = (i for i in self.instructions if (i.left, i.right, i.accumulator) == types)
-        return next(listed, self.plain_instruction(*types))

@@ -55,19 +55,19 @@ class ImageBuilder:
 
 
 def object_code(text: str, target: Target) -> bytes:
-    return bytes(_machine(target.triple, target.cpu).emit_object(_parse(text)))
+    return bytes(_machine(target.triple, target.cpu, target.features).emit_object(_parse(text)))
 
 
 def assembly(text: str, target: Target) -> str:
-    return str(_machine(target.triple, target.cpu).emit_assembly(_parse(text)))
+    return str(_machine(target.triple, target.cpu, target.features).emit_assembly(_parse(text)))
 
 
 @cache
-def _machine(triple: str, cpu: str) -> llvm.TargetMachine:
+def _machine(triple: str, cpu: str, features: str) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(triple).create_target_machine(
-        cpu=cpu, opt=2, reloc="pic", codemodel="small"
+        cpu=cpu, features=features, opt=2, reloc="pic", codemodel="small"
     )
 
 

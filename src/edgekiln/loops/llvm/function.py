@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from edgekiln.loops import ir
-from edgekiln.loops.llvm import hints, lanes
+from edgekiln.loops.llvm import hints, lanes, products
 from edgekiln.loops.llvm.emitter import Emitter, Term, literal, type_name, word
 from edgekiln.loops.llvm.indices import Indices
 from edgekiln.targets import Target
@@ -55,6 +55,11 @@ class FunctionRenderer:
                 source, terms = operands[0].type, [term(operand) for operand in operands]
                 registers[result] = lanes.compute(
                     e, self._target, operation, result.type, source, terms
+                )
+            case ir.MultiplyAccumulate(result, instruction, sums, pairs):
+                factors = [(term(left), term(right)) for left, right in pairs]
+                registers[result] = products.multiply_accumulate(
+                    e, instruction, term(sums), factors
                 )
             case ir.Assign(variable, operand):
                 self._variables[variable] = term(operand)

@@ -15,6 +15,7 @@ from edgekiln.loops.llvm.emitter import (
     vector_name,
 )
 from edgekiln.loops.llvm.halves import Halves
+from edgekiln.loops.llvm.products import multiply_high
 from edgekiln.targets import Target
 
 # Each operation's instruction for floats, signed integers and unsigned ones.
@@ -60,8 +61,13 @@ def compute(
         return e.value(type, f"{_BINARY[operation][kind]} {left}, {right.name}")
     if operation == "convert":
         return _convert(e, result, source, terms[0])
-    if operation == "reinterpret":
-        return e.cast("bitcast", terms[0], type)
+    if operation in ("reinterpret", "truncate"):
+        return e.cast("bitcast" if operation == "reinterpret" else "fptosi", terms[0], type)
+    if operation == "mul_high":
+        return multiply_high(e, target, result, *terms)
+    if operation == "permute":
+        positions, first, second = terms
+        return e.intrinsic(type, "x86.avx512.vpermi2var.d.512", first, positions, second)
     instruction = {"neg": "fneg", "select": "select"}[operation]
     return e.value(type, f"{instruction} {', '.join(map(str, terms))}")
 

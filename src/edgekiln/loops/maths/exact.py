@@ -2,6 +2,7 @@
 
 import math
 
+from edgekiln.dtypes import DType
 from edgekiln.loops import ir
 from edgekiln.loops.builder import Value
 from edgekiln.loops.maths.floats import FORMATS, bits, with_sign_of
@@ -81,6 +82,8 @@ def shift_left(x: Value, count: Value) -> Value:
 def shift_right(x: Value, count: Value) -> Value:
     """A count that is negative or beyond the width leaves only the sign."""
     last = 8 * x.dtype.size - 1
+    if x.dtype.is_signed:  # In the form that one instruction does.
+        capped = minimum(count.reinterpret(DType(f"u{x.dtype.value}")), last)
+        return x.apply("shr", capped.reinterpret(x.dtype))
     within = count & last
-    sign = x >> last if x.dtype.is_signed else 0
-    return within.equals(count).select(x.apply("shr", within), sign)
+    return within.equals(count).select(x.apply("shr", within), 0)

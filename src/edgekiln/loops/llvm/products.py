@@ -1,0 +1,58 @@
+"""Rendering of the integer multiplies that LLVM does not find by itself."""
+
+from collections.abc import Sequence
+from functools import partial, reduce
+
+from edgekiln.dtypes import DType
+from edgekiln.loops.ir import Type
+from edgekiln.loops.llvm.emitter import Emitter, Term, literal, register_lanes, type_name
+from edgekiln.targets import Instruction, Target
+
+_PMADDWD = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
+_PMADDUBSW = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
+
+
+def multiply_accumulate(
+    e: Emitter, instruction: Instruction, sums: Term, pairs: Sequence[tuple[Term, Term]]
+) -> Term:
+    name, n = instruction.name, instruction.n
+    add = partial(e.binary, "add")
+    if name == "pmaddubsw":
+        shorts = Type(DType.i16, 2 * n)
+        parts = (e.intrinsic(type_name(shorts), f"x86.{_PMADDUBSW[n]}", *pair) for pair in pairs)
+        name, pairs = "pmaddwd", [(reduce(add, parts), literal(shorts, 1))]
+    for pair in pairs:
+        match name:
+            case "pmaddwd":
+                sums = add(sums, e.intrinsic(sums.type, f"x86.{_PMADDWD[n]}", *pair))
+            case "vpdpbusd" | "vpdpwssd":
+                sums = e.intrinsic(sums.type, f"x86.avx512.{name}.{32 * n}", sums, *pair)
+            case "sdot" | "smmla":
+                sums = e.intrinsic(sums.type, f"aarch64.neon.{name}.v4i32.v16i8", sums, *pair)
+            case _:
+                raise ValueError(f"there is no instruction {name!r}")
+    return sums
+
+
+def multiply_high(e: Emitter, target: Target, type: Type, x: Term, y: Term) -> Term:
+    """`x * y / 2**31`, rounded half up."""
+    lanes = register_lanes(type.lanes)
+    if target.architecture == "aarch64" and lanes in (2, 4):
+        return e.intrinsic(x.type, f"aarch64.neon.sqrdmulh.v{lanes}i32", x, y)
+    wide = Type(DType.i64, max(lanes // 2, 1))
+
+    def by(instruction: str, term: Term, number: int) -> Term:
+        return e.binary(instruction, term, literal(wide, number))
+
+    def rounded_product(factors: Sequence[Term]) -> Term:
+        return by("add", e.binary("mul", *factors), 2**30)
+
+    if lanes == 1:
+        product = rounded_product([e.cast("sext", term, "i64") for term in (x, y)])
+        return e.cast("trunc", by("lshr", product, 31), "i32")
+    # Even and odd lanes apart, which is what a widening multiply takes without any shuffle.
+    pairs = [e.cast("bitcast", term, type_name(wide)) for term in (x, y)]
+    even = rounded_product([by("ashr", by("shl", pair, 32), 32) for pair in pairs])
+    odd = rounded_product([by("ashr", pair, 32) for pair in pairs])
+    low, high = (e.cast("bitcast", t, x.type) for t in (by("lshr", even, 31), by("shl", odd, 1)))
+    return e.shuffle("i32", low, high, [i + i % 2 * lanes for i in range(lanes)])

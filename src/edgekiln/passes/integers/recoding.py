@@ -1,0 +1,107 @@
+"""Rules that merge changes of code, and keep tensors narrow for as long as they are only moved."""
+
+from dataclasses import replace
+
+from edgekiln.ir import Builder, Graph, Node, Value
+from edgekiln.ops import (
+    Dequantize,
+    Map,
+    Pad,
+    Pointwise,
+    Quantize,
+    Recode,
+    Reduce,
+    Reindex,
+    Requantize,
+)
+from edgekiln.passes.rewrite import Replacement, Rewriter, rule
+
+
+def _widens(value: Value) -> bool:
+    return (
+        isinstance(value.op, Recode | Dequantize)
+        and value.operands[0].dtype.size < value.dtype.size
+    )
+
+
+@rule(Recode)
+def idle_recode(b: Rewriter, node: Node) -> Replacement:
+    (x,) = node.inputs
+    return x if node.op == Recode(x.dtype) else None
+
+
+@rule(Recode)
+def merge_recodes(b: Rewriter, node: Node) -> Replacement:
+    op, (x,) = node.op, node.inputs
+    if isinstance(op, Recode) and isinstance(x.op, Recode) and b.used_once(x):
+        return b.apply(Recode(op.dtype, op.offset + x.op.offset), *x.operands)
+    return None
+
+
+@rule(Recode)
+def recode_when_rounding(b: Rewriter, node: Node) -> Replacement:
+    """A code is only another zero point, and other limits."""
+    op, (x,) = node.op, node.inputs
+    assert isinstance(op, Recode)
+    least, most = op.dtype.limits
+    if op.dtype.size > 2 or not b.used_once(x):
+        return None
+    if isinstance(old := x.op, Requantize):
+        zero, lo, hi = (number + op.offset for number in (old.zero, old.least, old.most))
+        if least <= lo and hi <= most:
+            return b.apply(Requantize(old.rounding, op.dtype, zero, lo, hi), *x.operands)
+    if isinstance(old, Quantize) and (least - op.offset, most - op.offset) == x.dtype.limits:
+        return b.apply(old, *x.operands[:2], b.apply(op, x.operands[2]))
+    return None
+
+
+@rule(Reindex | Pad)
+def move_before_widening(b: Rewriter, node: Node) -> Replacement:
+    op, (x,) = node.op, node.inputs
+    if not (isinstance(x.op, Recode) and _widens(x)):
+        return None
+    if isinstance(op, Pad):
+        op = replace(op, value=op.value - x.op.offset)
+        least, most = x.operands[0].dtype.limits
+        if not least <= op.value <= most:
+            return None
+    return b.apply(x.op, b.apply(op, *x.operands))
+
+
+@rule(Map)
+def merge_integer_constants(b: Rewriter, node: Node) -> Replacement:
+    """(x + a) + b = x + (a + b), even where a sum wraps."""
+    if node.op != Map("add") or not node.result.dtype.is_integer:
+        return None
+    x, last = node.inputs
+    if x.op != node.op or last.constant is None or x.operands[1].constant is None:
+        return None
+    return (
+        b.map("add", x.operands[0], b.map("add", x.operands[1], last)) if b.used_once(x) else None
+    )
+
+
+def widen_for_each_reader(graph: Graph) -> Graph:
+    """Widening is cheap, and a shared result would be stored wide. So each reader does its own."""
+    b = Builder()
+    values = {value: b.input(value.name, value.type) for value in graph.inputs}
+
+    def read(value: Value) -> Value:
+        if value.producer and _widens(value):
+            return b.copy(value.producer, [values[x] for x in value.operands])[0]
+        return values[value]
+
+    for node in graph.nodes:
+        is_fused = isinstance(node.op, Pointwise | Reduce)
+        operands = [read(x) if is_fused else values[x] for x in node.inputs]
+        values.update(zip(node.results, b.copy(node, operands), strict=True))
+    return b.finish({name: values[x] for name, x in graph.outputs.items()}).without_dead_nodes()
+
+
+RULES = (
+    idle_recode,
+    merge_recodes,
+    recode_when_rounding,
+    move_before_widening,
+    merge_integer_constants,
+)

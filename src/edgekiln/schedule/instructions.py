@@ -1,0 +1,52 @@
+"""Chooses a contraction's instruction, from the target's table and from the weights themselves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edgekiln.dtypes import Array, DType
+from edgekiln.targets import Instruction, Target
+
+_STEPS_PER_FLUSH = (4, 2, 1)
+
+
+class Route(NamedTuple):
+    instruction: Instruction
+    steps: int = 1
+    """How many of its products may gather in partial sums before those are flushed."""
+
+
+def choose_route(
+    target: Target, left: DType, weights: Array, accumulator: DType, *, lanewise: bool = False
+) -> Route:
+    """The best that is exact for any data. The sums run along the last axis of `weights`.
+
+    If `lanewise`, each sum has a left operand of its own, as in a depthwise layer.
+    """
+    types = left, DType.of(weights), accumulator
+    for i in target.instructions:
+        if (i.left, i.right, i.accumulator) != types or (lanewise and (i.m > 1 or i.partial)):
+            continue
+        if steps := steps_per_flush(weights, i) if i.partial else 1:
+            return Route(i, steps)
+    return Route(target.plain_instruction(*types))
+
+
+def steps_per_flush(weights: Array, instruction: Instruction) -> int:
+    """How many steps its partial sums take without overflowing, whatever the data. 0 if none.
+
+    A partial sum gathers the same places of each step. It is greatest when every input is at the
+    end of its range that suits its weight's sign, and no sum of fewer terms is greater.
+    """
+    assert instruction.partial
+    (lo, hi), (least, most) = instruction.left.limits, instruction.partial.limits
+    k, ways = instruction.k, instruction.accumulator.size // instruction.partial.size
+    fill = -weights.shape[-1] % (k * max(_STEPS_PER_FLUSH))
+    padded = np.pad(weights.astype(np.int32), [(0, 0)] * (weights.ndim - 1) + [(0, fill)])
+    ends = padded * lo, padded * hi
+    extremes = np.stack([np.minimum(*ends), np.maximum(*ends)])
+    for steps in _STEPS_PER_FLUSH:
+        sums = extremes.reshape(-1, steps, ways, k // ways).sum((1, 3))
+        if least <= sums.min(initial=0) and sums.max(initial=0) <= most:
+            return steps
+    return 0

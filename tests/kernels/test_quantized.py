@@ -1,0 +1,145 @@
+"""Quantised layers on every integer instruction, against the ops' references, bit for bit."""
+
+import numpy as np
+import pytest
+
+from edgekiln import ops, targets
+from edgekiln.dtypes import DType
+from edgekiln.symbolic import symbol
+from tests.harness import MACHINES, Machine, on_host
+
+pytestmark = pytest.mark.seeds(1)
+
+ROUTES = {
+    **{name: MACHINES[name] for name in ("sse4x1", "avx2x3", "avx512x1", "aarch64")},
+    "avx-vnni": Machine(on_host(targets.find("x86-avx-vnni"))),
+    "avx512-vnni": Machine(on_host(targets.find("x86-avx512-vnni")), 3),
+    "sdot": Machine(targets.find("cortex-a76")),
+    "smmla": Machine(targets.find("neoverse-n2")),
+}
+
+
+@pytest.fixture(params=ROUTES)
+def machine(request):
+    return ROUTES[request.param]
+
+
+def extremes(s, shape, least, most, dtype):
+    """Mostly the two ends of the range, and a first slice of nothing else."""
+    ends = np.where(s.numbers(shape) < 0, least, most)
+    spread = s.numbers(shape, DType.u16) % (most - least + 1) + np.int64(least)
+    data = np.where(s.numbers(shape) < -1, spread, ends)
+    data[0] = s.pick(least, most)
+    return data.astype(dtype.numpy)
+
+
+def bytes_input(s, *shape):
+    dtype = s.pick(DType.u8, DType.i8)
+    return s.given(extremes(s, shape[::-1], *dtype.limits, dtype).T)
+
+
+def centred(s, x):
+    least, most = x.dtype.limits
+    return s.apply(ops.Recode(DType.i16, -s.pick(least, least, most, s.between(least, most))), x)
+
+
+def weights(s, *shape):
+    """Of eight bits, of the nine that legacy models need, or few enough for 16-bit sums."""
+    least, most = s.pick((-128, 127), (-128, 127), (-255, 255), (-64, 64), (-32, 32), (-16, 16))
+    return s.constant(extremes(s, shape, least, most, DType.i16))
+
+
+def requantized(s, sums, axis, terms):
+    shape = [dim if a == axis else 1 for a, dim in enumerate(sums.shape)]
+    biased = s.map("add", sums, s.constant(s.numbers(shape, DType.i16).astype(np.int32)))
+    rounding, dtype = s.pick("twice", "twice", "even"), s.pick(DType.u8, DType.i8)
+    scale = np.exp(s.numbers(shape) / 2) / (200 * terms**0.5)
+    least, most = dtype.limits
+    op = ops.Requantize(rounding, dtype, s.pick(least, s.between(least, most)), least, most)
+    return s.apply(op, biased, s.constant(scale.astype("f4" if rounding == "even" else "f8")))
+
+
+def layer(s, x, outputs, size, groups=1, **window):
+    shape = x.shape[1] // groups, *size
+    op = ops.Conv(size=size, groups=groups, **window)
+    return s.apply(op, centred(s, x), weights(s, outputs, *shape))
+
+
+def some_window(s, most=5):
+    size = s.between(1, most), s.between(1, most)
+    before, after = ((s.between(0, size[0]), s.between(0, size[1] - 1)) for _ in "ab")
+    steps = {"strides": (s.pick(1, 2), s.pick(1, 2)), "dilations": (s.pick(1, 2), s.pick(1, 1, 2))}
+    return {"size": size, "before": before, "after": after, **steps}
+
+
+def test_sums_of_dense_layers_are_exact(sketch, machine):
+    s = sketch
+    for depth in (1, 3, s.around(8), 32):
+        x = bytes_input(s, 1, depth, 9, s.between(9, 18))
+        s.keep(layer(s, x, s.around(machine.lanes, 2 * machine.lanes), **some_window(s, 3)))
+    s.keep(layer(s, bytes_input(s, 2, 12, 3, 4), 6, (1, 2), groups=2))
+    for rows, depth in [(1, 640), (s.around(8), s.around(20))]:
+        x = centred(s, bytes_input(s, rows, depth))
+        s.keep(s.apply(ops.MatMul(), x, weights(s, depth, s.around(2 * machine.lanes))))
+    s.check(machine)
+
+
+def test_sums_of_depthwise_layers_are_exact(sketch, machine):
+    s = sketch
+    for multiplier in (1, 1, 1, 2):
+        channels = s.around(3, machine.lanes, 2 * machine.lanes)
+        x = bytes_input(s, 1, channels, s.between(9, 11), s.between(9, 13))
+        s.keep(layer(s, x, channels * multiplier, groups=channels, **some_window(s)))
+    s.check(machine)
+
+
+def test_a_network_of_varying_size(sketch, machine):
+    s, same = sketch, {"before": (1, 1), "after": (1, 1)}
+    x = s.data(1, 3, symbol("h", 4, 12), 7, dtype=DType.i8)
+    x = requantized(s, layer(s, x, 8, (3, 3), **same), 1, 27)
+    y = requantized(s, layer(s, x, 8, (3, 3), groups=8, **same), 1, 9)
+    pooled = s.apply(ops.Pool(size=(3, 3), kind="max", **same), y)
+    joined = s.apply(ops.Concat(1), pooled, s.apply(ops.Pad((0, 1, 0, 0), (0, 2, 0, 0), 7), y))
+    s.keep(x, requantized(s, layer(s, joined, 9, (1, 1)), 1, 19))
+    s.check(machine, {"h": 4}, {"h": 11})
+
+
+@pytest.mark.parametrize("rounding", ["even", "twice", "once", "short"])
+def test_requantising_any_sum_by_any_scale(sketch, machine, rounding):
+    s, is_float = sketch, rounding == "even"
+    ties = np.arange(-96, 96, dtype=np.int32)
+    sizes = s.numbers((384,), DType.i32) >> s.numbers((384,), DType.u8) % 32
+    sums = np.concatenate([ties, sizes, np.int32([-(2**31), 2**31 - 1] * 4)]).reshape(-1, 1)
+    small = [0.5, 0.25, 2.0**-5, 0.75, 1 - 2.0**-33, 1e-12, 0, *np.exp(-abs(s.numbers((4,))) * 6)]
+    for scales in (small, [*small, 1, 3.3, 2.0**20]):
+        scale = s.constant(np.array([scales], "f4" if is_float else "f8"))
+        sources = [s.given(sums), s.apply(ops.Recode(DType.i32), s.given(sums.astype(np.int16)))]
+        sources += [] if is_float else [s.given(sums.astype(np.int64) << 14)]
+        for x in sources:
+            dtype = s.pick(DType.u8, DType.i8, DType.i16, DType.i16 if is_float else DType.i32)
+            zero = s.between(max(dtype.limits[0], -128), 127)
+            least = s.pick(dtype.limits[0], zero)
+            s.keep(s.apply(ops.Requantize(rounding, dtype, zero, least, dtype.limits[1]), x, scale))
+    s.check(machine)
+
+
+def test_quantising_and_back(sketch, machine):
+    s = sketch
+    odd = [np.nan, np.inf, -np.inf, 3e38, -0.0]
+    x = s.given(np.float32([[*odd, *np.arange(-70, 70) / 4, *s.numbers((200,)) * 100]]).T)
+    for dtype in (DType.u8, DType.i8, DType.i16, DType.u16):
+        parameters = (
+            s.constant(np.float32([[0.5, 0.1, 3e-3]])),
+            s.constant(s.numbers((1, 3), dtype)),
+        )
+        y = s.apply(ops.Quantize(), x, *parameters)
+        s.keep(y, s.apply(ops.Dequantize(), y, *parameters))
+    s.check(machine, tolerance=0)
+
+
+def test_every_entry_of_a_table(sketch, machine):
+    s = sketch
+    for length in (256 + 7, 258):
+        table = ops.Lookup(tuple(s.numbers((256,), DType.u8).tolist()))
+        s.keep(s.apply(table, s.given(np.arange(length).astype(np.uint8))))
+    s.check(machine)
