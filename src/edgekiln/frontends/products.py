@@ -1,7 +1,7 @@
 """Matrix products, and Einstein sums restated as them."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from edgekiln import ops
@@ -11,11 +11,16 @@ from edgekiln.ir import require
 from edgekiln.symbolic import Dim, product
 
 
-def matmul(left: Tensor, right: Tensor) -> Tensor:
+def _in_own_type(rows: Tensor, columns: Tensor) -> Tensor:
+    return apply(ops.MatMul(), rows, columns) if rows.dtype.is_float else _wrapping(rows, columns)
+
+
+def matmul(
+    left: Tensor, right: Tensor, *, contract: Callable[[Tensor, Tensor], Tensor] = _in_own_type
+) -> Tensor:
     """A vector is a row on the left and a column on the right, and the result lacks that axis."""
     require(left.rank and right.rank, "it does not take scalars")
-    rows, columns = aligned([left, right.along(0, 2)])
-    y = apply(ops.MatMul(), rows, columns) if left.dtype.is_float else _wrapping(rows, columns)
+    y = contract(*aligned([left, right.along(0, 2)]))
     return y.squeeze([y.rank - 2] * (left.rank == 1) + [y.rank - 1] * (right.rank == 1))
 
 

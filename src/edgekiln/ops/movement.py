@@ -76,7 +76,7 @@ class Reshape(Reindex):
     def source(self, index: Index, operand: Shape) -> Index:
         source: list[Dim] = [0] * len(operand)
         if product(operand) != 0:
-            for old, new in _matching_axes(operand, self.shape):
+            for old, new in matching_axes(operand, self.shape):
                 source[old] = unflatten(flatten(index[new], self.shape[new]), operand[old])
         return tuple(source)
 
@@ -87,7 +87,7 @@ class Reshape(Reindex):
         return operands[0].reshape(_fixed(self.shape))
 
 
-def _matching_axes(old: Shape, new: Shape) -> Iterator[tuple[slice, slice]]:
+def matching_axes(old: Shape, new: Shape) -> Iterator[tuple[slice, slice]]:
     """The shortest runs of axes that hold the same elements, so that others need no division."""
     ends = {product(new[:j]): j for j in range(len(new) + 1)}
     old_start = new_start = 0

@@ -1,6 +1,6 @@
 """Named rewrites of the graph, and the list that orders them."""
 
 from edgekiln.passes.manager import Observer, Pass, run_passes
-from edgekiln.passes.pipeline import PORTABLE, pipeline
+from edgekiln.passes.pipeline import PORTABLE, in_integers, pipeline
 
-__all__ = ["PORTABLE", "Observer", "Pass", "pipeline", "run_passes"]
+__all__ = ["PORTABLE", "Observer", "Pass", "in_integers", "pipeline", "run_passes"]

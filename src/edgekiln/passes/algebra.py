@@ -117,12 +117,12 @@ def _unbroadcast(b: Rewriter, value: Value) -> Value:
     match value.op:
         case Broadcast():
             return value.operands[0]
-        case Constant(data) if (smallest := _without_repeats(data)).size < data.size:
+        case Constant(data) if (smallest := without_repeats(data)).size < data.size:
             return b.constant(smallest)
     return value
 
 
-def _without_repeats(data: Array) -> Array:
+def without_repeats(data: Array) -> Array:
     """The array cut to size 1 along each axis where it never changes, bit for bit."""
     if data.dtype == object or data.size <= 1:
         return data

@@ -4,22 +4,31 @@ from functools import partial
 
 from edgekiln import schedule
 from edgekiln.ir import Graph
-from edgekiln.passes import absorb, algebra, cleanup, halves, lower, no_ops, transposes
+from edgekiln.passes import absorb, algebra, cleanup, halves, lower, no_ops, qdq, transposes
 from edgekiln.passes.integers import codes, contractions, proved_floats, recoding, scaling
-from edgekiln.passes.manager import Pass, rewriting
+from edgekiln.passes.manager import Pass, rewriting, run_passes
 from edgekiln.targets import Target
 
-SIMPLIFYING = (
+_TIDYING = (
     Pass("remove_dead", Graph.without_dead_nodes),
     rewriting("widen_halves", halves.compute_in_f32),
     rewriting("fold_constants", cleanup.fold_constants, *no_ops.RULES),
     Pass("merge_duplicates", cleanup.merge_duplicates),
+)
+SIMPLIFYING = (
+    *_TIDYING,
+    *qdq.PASSES,
     rewriting("fold_float_weights", cleanup.fold_constants, scaling.fold_float_weights),
     rewriting("eliminate_transposes", *no_ops.RULES, *transposes.RULES),
     rewriting("simplify", *no_ops.RULES, *algebra.RULES, *absorb.RULES),
 )
 _LOWER = rewriting("lower", *no_ops.RULES, *lower.RULES)
 PORTABLE = (*SIMPLIFYING, _LOWER)
+
+
+def in_integers(graph: Graph, *, fixed_point: bool = False) -> Graph:
+    """A quantised graph with the arithmetic that its compiled code has, or else with TFLite's."""
+    return run_passes(graph, (*_TIDYING, *(qdq.IN_FIXED_POINT if fixed_point else qdq.PASSES)))
 
 
 def _for_integers(target: Target) -> tuple[Pass, ...]:

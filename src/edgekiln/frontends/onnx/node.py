@@ -4,10 +4,12 @@ A node notes which of its attributes and inputs are read, so that none can be dr
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, helper
 
 from edgekiln.dtypes import Array, DType
@@ -15,10 +17,13 @@ from edgekiln.frontends.closure import Closure, Step
 from edgekiln.frontends.onnx import storage
 from edgekiln.frontends.refusal import NotConstant, fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor, constant
-from edgekiln.ir import Builder, InvalidGraph, require
+from edgekiln.ir import Builder, InvalidGraph, Value, require
+from edgekiln.ops import Dequantize
 from edgekiln.symbolic import Dim
 
 T = TypeVar("T")
+
+_MOST_DEPTH = 8
 
 
 class Node:
@@ -48,6 +53,13 @@ class Node:
 
     def constant(self, data: Array) -> Tensor:
         return constant(self._builder, data)
+
+    def applied_to(self, operands: Sequence[Tensor | None], opset: int) -> "Node":
+        """With other inputs, so that one op's converter can hand its work to another's."""
+        other, given = copy(self), {str(i): x for i, x in enumerate(operands) if x}
+        other._inputs = [str(i) if x else "" for i, x in enumerate(operands)]
+        other._lookup, other.opset, other.unread_inputs = given.__getitem__, opset, set()
+        return other
 
     # Attributes
 
@@ -144,9 +156,9 @@ class Node:
     def known(self, position: int, what: str) -> Array:
         """An input that must not wait for run time. It may hold symbolic dimensions."""
         x = self.input(position)
-        if x.data is None:
+        if (data := _worked_out(x.value)) is None:
             raise NotConstant(f"its {what} must be constant, not computed at run time", x.value)
-        return x.data
+        return data
 
     def numbers(self, position: int, what: str) -> Array:
         """Like `known`, but without symbols."""
@@ -176,6 +188,23 @@ class Node:
     def moved_integers(self, name: str, position: int, *, since: int) -> list[int] | None:
         dims = self.moved_dims(name, position, since=since)
         return None if dims is None else [fixed(dim, f"each of its {name}") for dim in dims]
+
+
+def _worked_out(value: Value, depth: int = _MOST_DEPTH) -> Array | None:
+    """A Dequantize of constants waits, since it may give weights. Here its result is needed."""
+    if value.constant is not None or not (value.producer and value.type.is_static and depth):
+        return value.constant
+    op, operands = value.producer.op, []
+    for operand in value.operands:
+        if (data := _worked_out(operand, depth - 1)) is None:
+            return None
+        operands.append(data)
+    if not (op.folds or isinstance(op, Dequantize)):
+        return None
+    with np.errstate(all="ignore"):
+        results = op.reference(*operands)
+    is_one_of_many = isinstance(results, tuple)
+    return np.asarray(results[value.producer.results.index(value)] if is_one_of_many else results)
 
 
 def needed(item: T | None, what: str) -> T:

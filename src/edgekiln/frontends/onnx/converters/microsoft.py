@@ -40,7 +40,7 @@ def _activation(node: Node, parameters: Sequence[float]) -> Callable[[Tensor], T
     return lambda x: _ACTIVATIONS[name](x, *parameters[:count])
 
 
-def _plus(x: Tensor, *terms: Tensor | None) -> Tensor:
+def plus(x: Tensor, *terms: Tensor | None) -> Tensor:
     """`x` and the terms that are there, none of which may stretch it."""
     for term in filter(None, terms):
         total = x + term
@@ -54,7 +54,7 @@ def fused_convolution(node: Node) -> Tensor:
     parameters = node.reals("activation_params") if node.has("activation_params") else []
     activate = _activation(node, parameters)
     y = sliding.biased(sliding.convolved(node, *node.inputs(2)), node.optional(2))
-    return activate(_plus(y, node.optional(3)))
+    return activate(plus(y, node.optional(3)))
 
 
 @converts("FusedGemm")
@@ -80,7 +80,7 @@ def fused_matmul(node: Node) -> Tensor:
 
 @converts("Gelu", "BiasGelu", "FastGelu")
 def gelu(node: Node) -> Tensor:
-    x = _plus(node.input(), None if node.op_type == "Gelu" else node.optional(1))
+    x = plus(node.input(), None if node.op_type == "Gelu" else node.optional(1))
     return activations.gaussian_unit(x, approximate=node.op_type == "FastGelu")
 
 
@@ -93,15 +93,15 @@ def quick_gelu(node: Node) -> Tensor:
 @converts("SkipLayerNormalization")
 def skip_layer_normalization(node: Node) -> list[Tensor]:
     epsilon = node.real("epsilon", 1e-12)
-    total = _plus(node.input(), node.optional(4), node.input(1))
+    total = plus(node.input(), node.optional(4), node.input(1))
     y, mean, inverse = standardize(total, [total.rank - 1], epsilon)
-    return [_plus(y * node.input(2), node.optional(3)), mean, inverse, total]
+    return [plus(y * node.input(2), node.optional(3)), mean, inverse, total]
 
 
 @converts("SkipSimplifiedLayerNormalization")
 def skip_rms_normalization(node: Node) -> list[Tensor]:
     epsilon = node.real("epsilon", 1e-12)
-    total = _plus(node.input(), node.optional(3), node.input(1))
+    total = plus(node.input(), node.optional(3), node.input(1))
     wide = total.widened()
     inverse = inverse_magnitude(wide, [total.rank - 1], epsilon)
     y = (wide * inverse).cast(total.dtype) * node.input(2)
@@ -118,9 +118,9 @@ def embed_layer_normalization(node: Node) -> list[Tensor]:
         require(node.input(table).rank == 2, f"input {table} is not a matrix")
         return addressing.gather(node.input(table), 0, indices, from_end=False)
 
-    total = _plus(embedded(2, tokens), embedded(3, node.optional(8) or tokens.positions(1)))
+    total = plus(embedded(2, tokens), embedded(3, node.optional(8) or tokens.positions(1)))
     if node.has_input(1) or node.has_input(4):
-        total = _plus(total, embedded(4, node.input(1)))
+        total = plus(total, embedded(4, node.input(1)))
     y, _, _ = standardize(total, [2], epsilon)
     mask = node.optional(7) or tokens.full(tokens.shape, 0)
     lengths = mask.map("equal", 1).cast(DType.i32).reduce("sum", [1]).squeeze([1])

@@ -4,7 +4,7 @@ import numpy as np
 
 from edgekiln import ops
 from edgekiln.frontends.attention import attend, merge_heads, split_heads
-from edgekiln.frontends.onnx.converters.microsoft import converts
+from edgekiln.frontends.onnx.converters.microsoft import converts, plus
 from edgekiln.frontends.onnx.node import Node
 from edgekiln.frontends.products import matmul
 from edgekiln.frontends.refusal import refuse_if
@@ -15,24 +15,30 @@ from edgekiln.symbolic import Dim
 
 @converts("Attention")
 def projected_attention(node: Node) -> list[Tensor]:
+    node.ignore_input(6)  # Only a shared buffer needs to be told its length.
+    x, weights = node.inputs(2)
+    require(weights.rank == 2, f"the weights are {weights.type}")
+    projected = plus(matmul(x, weights), node.optional(2))
+    return self_attention(node, projected, *map(node.optional, (3, 4, 5)))
+
+
+def self_attention(
+    node: Node, projected: Tensor, mask: Tensor | None, past: Tensor | None, bias: Tensor | None
+) -> list[Tensor]:
+    """`projected` holds the queries, keys and values side by side."""
     for name in "do_rotary", "past_present_share_buffer":
         refuse_if(node.flag(name), f"{name} is not supported")
     node.ignore("rotary_embedding_dim")
-    node.ignore_input(6)  # Only a shared buffer needs to be told its length.
-    heads, (x, weights) = node.integer("num_heads"), node.inputs(2)
-    require(weights.rank == 2, f"the weights are {weights.type}")
-    widths: list[Dim] = [*node.integers("qkv_hidden_sizes", ())] or [weights.shape[1] // 3] * 3
+    heads, width = node.integer("num_heads"), projected.shape[-1]
+    widths: list[Dim] = [*node.integers("qkv_hidden_sizes", ())] or [width // 3] * 3
     require(len(widths) == 3, f"qkv_hidden_sizes is {widths}")
-    projected = matmul(x, weights)
-    if bias := node.optional(2):
-        projected += bias
     parts = apply_many(ops.Split(2, tuple(widths)), projected)
     queries, keys, values = (split_heads(part, heads) for part in parts)
-    if past := node.optional(4):
+    if past:
         require(past.shape[:1] == (2,), f"the cache is {past.type}")
         keys = concat([past.slice(0, 0, 1).squeeze([0]), keys], 2)
         values = concat([past.slice(0, 1, 1).squeeze([0]), values], 2)
-    y = _attended(node, queries, keys, values, node.optional(3), node.optional(5))
+    y = _attended(node, queries, keys, values, mask, bias)
     if not any(node.outputs[1:]):
         return [y]
     return [y, concat([keys.with_rank(5), values.with_rank(5)], 0)]

@@ -16,6 +16,11 @@ from edgekiln.symbolic import Dim, symbols_of
 
 _Activation: TypeAlias = Callable[[Tensor], Tensor]
 
+Product: TypeAlias = Callable[[Closure | None, Tensor, Tensor], Tensor]
+"""Multiplies rows by weights, in a loop's body or outside it."""
+_Products: TypeAlias = Callable[[int, int], Product]
+"""The product for the weights at an input's position, in one direction."""
+
 
 class _Formula(NamedTuple):
     function: Callable[..., Tensor]
@@ -43,6 +48,7 @@ class _Direction:
     """What one direction's cell reads at every step. Weights have a column for each unit."""
 
     weights: Tensor
+    product: Product
     bias: Tensor | None
     """The recurrent one, if it could not be added to the inputs' beforehand."""
     peepholes: Tensor | None
@@ -60,6 +66,10 @@ _Cell: TypeAlias = Callable[[_Direction, Closure | None, Tensor, Sequence[Tensor
 
 def _product(x: Tensor, weights: Tensor) -> Tensor:
     return apply(ops.MatMul(), x, weights)
+
+
+def _in_floats(position: int, way: int) -> Product:
+    return lambda body, x, weights: _product(x, weights)
 
 
 def _pieces(x: Tensor, count: int) -> list[Tensor]:
@@ -102,15 +112,14 @@ def gated(node: Node) -> list[Tensor]:
     return _layer(node, cell, gates=3, states=1, activations=functions, keeps_bias=resets_last)
 
 
-@converts("LSTM")
-def long_short_term(node: Node) -> list[Tensor]:
+def long_short_term(node: Node, products: _Products = _in_floats) -> list[Tensor]:
     is_coupled = node.flag("input_forget")
 
     def cell(
         d: _Direction, body: Closure | None, x: Tensor, states: Sequence[Tensor]
     ) -> list[Tensor]:
         hidden, memory = states
-        *gates, news = _pieces(x + _product(hidden, seen_from(body, d.weights)), 4)
+        *gates, news = _pieces(x + d.product(body, hidden, seen_from(body, d.weights)), 4)
 
         def gate(position: int, memory: Tensor) -> Tensor:
             if d.peepholes is None:
@@ -123,7 +132,11 @@ def long_short_term(node: Node) -> list[Tensor]:
         memory = keep * memory + admit * d.gate(1, news)
         return [gate(1, memory) * d.activations[2](memory), memory]
 
-    return _layer(node, cell, gates=4, states=2, activations=["sigmoid", "tanh", "tanh"])
+    functions = ["sigmoid", "tanh", "tanh"]
+    return _layer(node, cell, gates=4, states=2, activations=functions, products=products)
+
+
+converts("LSTM")(long_short_term)
 
 
 def _layer(
@@ -134,6 +147,7 @@ def _layer(
     states: int,
     activations: Sequence[str],
     keeps_bias: bool = False,
+    products: _Products = _in_floats,
 ) -> list[Tensor]:
     """The hidden state at every step, and then the last value of each state."""
     direction = node.choice("direction", ["forward", "reverse", "bidirectional"])
@@ -168,15 +182,18 @@ def _layer(
         def directed(sequence: Tensor) -> Tensor:
             return sequence.slice(0, steps - 1, steps, -1) if reversals[way] else sequence
 
-        inputs = _product(x.reshape(steps * batch, features), own(projection).transpose(1, 0))
+        rows = x.reshape(steps * batch, features)
+        inputs = products(1, way)(None, rows, own(projection).transpose(1, 0))
         kept = None
         if biases is not None:
             first, second = _pieces(own(biases), 2)
             inputs, kept = (
                 (inputs + first, second) if keeps_bias else (inputs + (first + second), None)
             )
-        weights = own(recurrent).transpose(1, 0)
-        given = _Direction(weights, kept, peepholes and own(peepholes), functions[way], clip)
+        weights, recall = own(recurrent).transpose(1, 0), products(2, way)
+        given = _Direction(
+            weights, recall, kept, peepholes and own(peepholes), functions[way], clip
+        )
         sequences = [directed(each) for each in (inputs.reshape(steps, batch, units), *masks)]
         *finals, hidden = scan(
             partial(_step, cell, given, states), list(map(own, starts)), sequences

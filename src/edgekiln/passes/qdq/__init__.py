@@ -1,0 +1,33 @@
+"""Passes that turn Dequantize → op → Quantize into integer ops.
+
+Dequantize sinks and Quantize rises until they meet, so it matters little where an exporter put
+them. What they cannot cross stays in floats.
+"""
+
+from edgekiln.passes import absorb, no_ops
+from edgekiln.passes.manager import Pass, rewriting
+from edgekiln.passes.qdq import (
+    blending,
+    cancelling,
+    clamps,
+    fixed_point,
+    raising,
+    sinking,
+    sums,
+    tables,
+)
+
+_CANCEL = rewriting(
+    "cancel_quantization",
+    *no_ops.RULES,
+    *sinking.RULES,
+    *sums.RULES,
+    *blending.RULES,
+    *cancelling.RULES,
+    raising.quantize_earlier,
+    absorb.padding_into_window,
+)
+_TIDY = rewriting("merge_clamps", *clamps.RULES), Pass("tabulate", tables.tabulate)
+
+PASSES = (_CANCEL, *_TIDY)
+IN_FIXED_POINT = (_CANCEL, rewriting("round_as_tflite", *fixed_point.RULES), *_TIDY)
