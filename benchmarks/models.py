@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 
 from benchmarks.files import CACHE, CORPUS, write_atomically
 from edgekiln import hub
-from edgekiln.zoo import resnet
-from edgekiln.zoo.photos import DEMO_PHOTO, centre_crop, imagenet_input, load_photo
+from edgekiln.data.images import load_photo
+from edgekiln.zoo import DEMO_PHOTO, resnet
 
 Tensor = NDArray[Any]
 
@@ -91,6 +91,21 @@ def _bgr(image: Image.Image) -> Tensor:
 
 def _stretch(image: Image.Image, width: int, height: int) -> Image.Image:
     return image.resize((width, height), Image.Resampling.BILINEAR)
+
+
+def centre_crop(image: Image.Image) -> Image.Image:
+    """The middle 224×224 of the image, once its short side is scaled to 256."""
+    # Resampling only the crop keeps a long, thin image from growing huge on the way.
+    side = min(image.size) * 224 / 256
+    left, top = (image.width - side) / 2, (image.height - side) / 2
+    return image.resize((224, 224), Image.Resampling.BICUBIC, (left, top, left + side, top + side))
+
+
+def imagenet_input(image: Image.Image) -> Tensor:
+    """The normalised 1×3×224×224 tensor that the ResNets take."""
+    return _nchw(
+        (np.asarray(centre_crop(image)) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    )
 
 
 def _efficientnet(image: Image.Image) -> Tensor:

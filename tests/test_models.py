@@ -12,8 +12,8 @@ from benchmarks.files import CORPUS
 from benchmarks.models import MODELS
 from edgekiln import host, targets
 from edgekiln.api.job import Job
+from edgekiln.data.images import load_photo
 from edgekiln.runtime import load
-from edgekiln.zoo.photos import load_photo
 from tests.harness import need, on_host
 
 pytestmark = pytest.mark.slow

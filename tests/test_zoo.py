@@ -1,17 +1,16 @@
-"""The hub's ResNets, the demo photo, and the refusals on the way to them."""
+"""The hub's ResNets, and the refusals on the way to them."""
 
 from pathlib import Path
 
 import huggingface_hub.constants
-import numpy as np
 import onnx
 import pytest
-from PIL import ExifTags, Image
 
+from benchmarks.models import imagenet_input
 from edgekiln import hub
-from edgekiln.errors import InputError, ModelError
-from edgekiln.zoo import resnet
-from edgekiln.zoo.photos import DEMO_PHOTO, imagenet_input, load_photo
+from edgekiln.data.images import load_photo
+from edgekiln.errors import ModelError
+from edgekiln.zoo import DEMO_PHOTO, resnet
 
 
 @pytest.mark.slow
@@ -30,42 +29,6 @@ def test_resnet_sees_a_cat(repo, monkeypatch):
 def test_unknown_resnet_is_refused():
     with pytest.raises(ModelError, match="choose from timm/resnet18"):
         resnet.build("timm/vgg16")
-
-
-@pytest.mark.parametrize(
-    ("mode", "colour", "expected"),
-    [("L", 100, 100), ("I;16", 100 << 8, 100), ("RGBA", (1, 2, 3, 0), 255)],
-)
-def test_any_photo_becomes_rgb(tmp_path, mode, colour, expected):
-    Image.new(mode, (4, 4), colour).save(tmp_path / "photo.png")
-    assert load_photo(tmp_path / "photo.png").getpixel((0, 0)) == (expected,) * 3
-
-
-def test_photo_is_turned_upright(tmp_path):
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
-    Image.new("RGB", (40, 30)).save(tmp_path / "photo.jpg", exif=exif)
-    assert load_photo(tmp_path / "photo.jpg").size == (30, 40)
-
-
-@pytest.mark.parametrize("size", [(1, 1), (1, 20_000), (640, 480)])
-def test_imagenet_input_takes_any_size(size):
-    x = imagenet_input(Image.new("RGB", size, "white"))
-    assert (x.shape, x.dtype) == ((1, 3, 224, 224), np.float32)
-    np.testing.assert_allclose(x[0, :, 0, 0], [2.2489, 2.4286, 2.64], atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("content", "reason"),
-    [(None, "No such file"), (b"meow", "not a known"), (DEMO_PHOTO.read_bytes()[:50_000], "trunc")],
-    ids=["missing", "text", "cut short"],
-)
-def test_bad_photo_is_refused(tmp_path, content, reason):
-    path = tmp_path / "photo.png"
-    if content is not None:
-        path.write_bytes(content)
-    with pytest.raises(InputError, match=f"photo.png: .*{reason}"):
-        load_photo(path)
 
 
 @pytest.mark.parametrize("url", ["hf://", "hf://a/b", "hf://a//c", "hf://a/b/../c", "a/b/c"])

@@ -1,12 +1,28 @@
-"""Writing files so that no reader ever sees half of one."""
+"""Reading users' text files, and writing files so that no reader ever sees half of one."""
 
+import codecs
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from edgekiln.errors import InputError
+
 PARTIAL_SUFFIX = ".partial"
+
+
+def read_text(path: Path, what: str) -> str:
+    """UTF-8, or the UTF-16 that Windows marks as such."""
+    try:
+        with path.open("rb") as file:
+            is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        return path.read_text("utf-16" if is_wide else "utf-8-sig")
+    except UnicodeError:
+        reason: object = "it is not UTF-8 text; save it as UTF-8"
+    except (OSError, ValueError) as fault:
+        reason = getattr(fault, "strerror", None) or fault
+    raise InputError(f"cannot read the {what} {str(path)!r}: {reason}")
 
 
 @contextmanager

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from edgekiln import host, targets
+from edgekiln import host, recipes, targets
 from edgekiln.api import cache, shapes
 from edgekiln.api.shapes import Shapes
 from edgekiln.api.source import Source
@@ -24,7 +25,9 @@ from edgekiln.targets import Target
 
 if TYPE_CHECKING:
     from edgekiln.backends.cpu.library import KernelLibrary
+    from edgekiln.data.samples import Samples
     from edgekiln.ir import Graph, Shape
+    from edgekiln.recipes.halves import Halves
 
 _MOST_THREADS = 1024
 
@@ -68,6 +71,43 @@ class Job:
         checked = shapes.checked({} if given is None else given)
         found, count = targets.find(str(target)), _thread_count(threads)
         return Job(Source.open(model).with_signature(signature), checked, found, count)
+
+    def with_recipe(self, recipe: object) -> Job:
+        """A shape that is given is the image's if it could be, and otherwise the model's own."""
+        if recipe is None:
+            return self
+        outer = {n: s for n, s in self.shapes.items() if n == recipes.IMAGE and len(s) < 4}
+        inner = {name: shape for name, shape in self.shapes.items() if name not in outer}
+        source = replace(self.source, recipe=recipes.load(recipe), bare_shapes=inner)
+        return replace(self, source=source, shapes=outer)
+
+    def for_any_image(self) -> Job:
+        """With a recipe, one compile serves images of every size, unless a shape is given."""
+        if self.source.recipe is None or self.shapes:
+            return self
+        return self.with_shapes({recipes.IMAGE: recipes.ANY_IMAGE})
+
+    def apart(self) -> tuple[Job, Halves | None]:
+        """The bare model, at the size that any recipe feeds it, and that recipe's two halves."""
+        from edgekiln.recipes.halves import Halves
+        from edgekiln.recipes.model import ModelWithRecipe
+
+        if not isinstance(model := self.source.model, ModelWithRecipe):
+            return self, None
+        source = replace(self.source, recipe=None, bare_shapes={})
+        return replace(self, source=source, shapes={model.slot.name: model.slot.shape}), Halves(
+            model
+        )
+
+    def samples(
+        self, data: object, *, most: int | None = None, ignore: Collection[Path] = ()
+    ) -> Samples:
+        """The bare model's inputs, from a folder, a file or an iterable, through any recipe."""
+        from edgekiln.data.samples import Samples
+
+        bare, halves = self.apart()
+        inputs = [shapes.narrowed(x, bare.shapes) for x in self.source.bare.inputs]
+        return Samples(data, inputs, halves, most=most, ignore=ignore)
 
     def open_inputs(self) -> list[str]:
         """The inputs that still have a dimension of unknown size."""
@@ -140,7 +180,9 @@ class Job:
 
     def _key(self) -> str:
         target = {**vars(self.target), "requires": sorted(self.target.requires)}
+        inputs: tuple[object, ...]
         inputs = sorted(self.shapes.items()), sorted(self.values.items()), bool(self.family)
+        inputs += self.source.recipe, self.source.bare_shapes
         return cache.key(self.source.digest, self.source.signature, inputs, target, self.threads)
 
 

@@ -59,6 +59,7 @@ def compile(
     target: str = "host",
     precision: str = "fp32",
     signature: str | None = None,
+    recipe: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Compile an ONNX or TFLite model to native code, or load that code from the cache.
 
@@ -72,11 +73,14 @@ def compile(
         precision: "fp32".
         signature: Which of a TFLite model's signatures to compile. Inputs and outputs then go by
             its names, and otherwise by their tensors'.
+        recipe: "imagenet", "yolox" or a TOML file: pre- and post-processing to compile in. The
+            input is then `image`, H×W×3 uint8 RGB of any size.
 
     Raises:
         edgekiln.Error: The model or an argument is refused.
     """
     job = Job.of(model, shapes, threads, target, precision, signature)
+    job = job.with_recipe(recipe).for_any_image()
     if (package := job.cached()) is None and not job.open_inputs():
         with suppress(ValuesNeeded):
             package = job.compile()

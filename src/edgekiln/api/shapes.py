@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from edgekiln.errors import InputError
@@ -63,6 +64,15 @@ def settle(inputs: Sequence[DeclaredInput], given: Shapes) -> dict[str, tuple[Si
             if fixed == x.shape:
                 settled[x.name] = fixed
     return settled
+
+
+def narrowed(x: DeclaredInput, given: Shapes) -> DeclaredInput:
+    """With the sizes that are given in place of those that it leaves open."""
+    if x.name not in given:
+        return x
+    declared = x.shape or [None] * len(given[x.name])
+    pairs = zip(given[x.name], declared, strict=False)
+    return replace(x, shape=tuple(size if isinstance(size, int) else dim for size, dim in pairs))
 
 
 def _agrees(declared: Sequence[int | str | None], shape: Sequence[Size]) -> bool:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from edgekiln import hub
+from edgekiln import hub, recipes
+from edgekiln.api import shapes
 from edgekiln.errors import InputError, ModelError
 
 if TYPE_CHECKING:
@@ -27,6 +28,9 @@ class Source:
     folder: Path | None = None
     fetch: Callable[[str], object] | None = None
     signature: str | None = None
+    recipe: recipes.Recipe | None = None
+    bare_shapes: shapes.Shapes = field(default_factory=dict)
+    """Given for the model's own input, which a recipe hides."""
 
     @staticmethod
     def open(model: object) -> Source:
@@ -66,6 +70,17 @@ class Source:
 
     @cached_property
     def model(self) -> SourceModel:
+        """With the recipe's steps around it, if there is one."""
+        if self.recipe is None:
+            return self.bare
+        from edgekiln.recipes.model import ModelWithRecipe
+
+        return ModelWithRecipe(
+            self.bare, self.recipe, shapes.settle(self.bare.inputs, self.bare_shapes)
+        )
+
+    @cached_property
+    def bare(self) -> SourceModel:
         try:
             return self._load()
         except ModelError as fault:

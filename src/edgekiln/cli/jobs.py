@@ -41,10 +41,11 @@ def open_job(
 
 
 def ready_with_files(job: Job, arguments: Sequence[str]) -> Ready:
-    if package := job.cached():  # Then the model need not even be parsed.
-        names = [x.name for x in package.manifest.inputs]
-        return Ready(job, runtime.load(package), read_inputs(arguments, names))
-    return ready_with_arrays(job, read_inputs(arguments, [x.name for x in job.source.model.inputs]))
+    job = job.for_any_image()
+    package = job.cached()  # Then the model need not even be parsed.
+    names = [x.name for x in (package.manifest if package else job.source.model).inputs]
+    arrays = read_inputs(arguments, names, has_recipe=job.source.recipe is not None)
+    return Ready(job, runtime.load(package), arrays) if package else ready_with_arrays(job, arrays)
 
 
 def ready_with_arrays(job: Job, arrays: Mapping[str, Array]) -> Ready:

@@ -9,7 +9,9 @@ from typer import Argument, Option
 from edgekiln.api.shapes import Shapes, Size
 from edgekiln.errors import InputError
 
-INPUT_FORMS = "A .npy file (in the model's input order), a .npz file, or NAME=FILE."
+INPUT_FORMS = (
+    "A .npy file (in the model's input order), a .npz file, NAME=FILE or, with a recipe, an image."
+)
 
 Model = Annotated[
     str, Argument(metavar="MODEL", help="An ONNX or TFLite file, or hf://owner/repo/file.")
@@ -37,6 +39,14 @@ Precision = Annotated[
 Signature = Annotated[
     str | None,
     Option("--signature", metavar="NAME", help="Which of a TFLite model's signatures to use."),
+]
+Recipe = Annotated[
+    str | None,
+    Option(
+        "--recipe",
+        metavar="RECIPE",
+        help="Pre- and post-processing to compile in: imagenet, yolox or a TOML file.",
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 

@@ -13,13 +13,15 @@ from edgekiln.errors import InputError
 from edgekiln.runtime.signature import check_names
 
 
-def read_inputs(arguments: Sequence[str], names: Sequence[str]) -> dict[str, Array]:
+def read_inputs(
+    arguments: Sequence[str], names: Sequence[str], *, has_recipe: bool
+) -> dict[str, Array]:
     """An array for each of `names`. Those that come without a name fill the gaps in order."""
     named: dict[str, Array] = {}
     nameless: list[tuple[str, Array]] = []
     for argument in arguments:
         name, path = _split(argument, names)
-        found = _read(path)
+        found = _read(path, has_recipe)
         if name is not None:
             found = {name: _pick(found, name, path)}
         if not isinstance(found, dict):
@@ -58,7 +60,14 @@ def _pick(found: Array | dict[str, Array], name: str, path: str) -> Array:
     return next(iter(found.values()))
 
 
-def _read(path: str) -> Array | dict[str, Array]:
+def _read(path: str, has_recipe: bool) -> Array | dict[str, Array]:
+    if not path.lower().endswith((".npy", ".npz")):
+        from edgekiln.data import images
+
+        if has_recipe:
+            return images.load_pixels(path)
+        if Path(path).suffix.lower() in images.SUFFIXES:
+            raise InputError(f"{path!r} is an image, which needs --recipe imagenet, yolox or FILE")
     try:
         return _decode(Path(path).read_bytes())
     except Exception as fault:  # Damage surfaces from zipfile, zlib, tokenize, ast and NumPy.

@@ -46,13 +46,14 @@ def bench(
     threads: options.Threads = None,
     precision: options.Precision = "fp32",
     signature: options.Signature = None,
+    recipe: options.Recipe = None,
     json: options.Json = False,
 ) -> None:
     """Measure a model's latency, and profile its layers.
 
     Without an INPUT, it runs on seeded random numbers, with each range at its largest size.
     """
-    job = jobs.open_job(model, shape, threads, target, precision, signature)
+    job = jobs.open_job(model, shape, threads, target, precision, signature).with_recipe(recipe)
     if hosting(job.target.architecture, job.target.requires).way == "qemu":
         raise TargetError(
             f"code for {job.target.name} runs here only under an emulator, whose timing says "

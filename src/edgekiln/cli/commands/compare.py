@@ -45,6 +45,7 @@ def compare(
     threads: options.Threads = None,
     precision: options.Precision = "fp32",
     signature: options.Signature = None,
+    recipe: options.Recipe = None,
     json: options.Json = False,
 ) -> None:
     """Check each layer against the NumPy reference, or another model.
@@ -53,8 +54,9 @@ def compare(
     """
     if not 0 <= tolerance < math.inf:
         raise InputError(f"--tolerance must be a finite number, at least 0, not {tolerance}")
-    job = jobs.open_job(model, shape, threads, target, precision, signature)
+    job = jobs.open_job(model, shape, threads, target, precision, signature).with_recipe(recipe)
     other_job = None if other is None else jobs.open_job(other, None, threads, target, precision)
+    other_job = other_job and other_job.with_recipe(recipe)
     partners = _pair_inputs(job, other_job) if other_job else {}
     ready = jobs.ready_with_files(job, inputs) if inputs else jobs.ready_with_samples(job)
     found = _against_model(ready, other_job, partners) if other_job else _against_reference(ready)

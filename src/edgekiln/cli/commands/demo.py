@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 from typer import Argument, Option
 
 from edgekiln.analysis.timing import latency
@@ -11,10 +10,7 @@ from edgekiln.api.job import Job
 from edgekiln.cli import jobs, options, progress
 from edgekiln.cli.output import counted, print_json, say, table
 from edgekiln.cli.writing import check_writable, writing
-from edgekiln.dtypes import Array
 from edgekiln.runtime import Executable
-
-_SHOWN = 5
 
 
 def demo(
@@ -30,12 +26,13 @@ def demo(
     json: options.Json = False,
 ) -> None:
     """Classify a photo with ResNet-50 from the Hugging Face hub."""
-    from edgekiln.zoo import photos, resnet
+    from edgekiln.data.images import load_pixels
+    from edgekiln.zoo import DEMO_PHOTO, resnet
 
     # An empty model stands in, so that bad options are refused before the download.
     jobs.require_runnable(Job.of(b"", None, threads, target, precision).target)
-    photo = photo or photos.DEMO_PHOTO
-    pixels = photos.imagenet_input(photos.load_photo(photo))
+    photo = photo or DEMO_PHOTO
+    pixels = load_pixels(photo)
     if save_model:
         check_writable(save_model)
 
@@ -46,11 +43,11 @@ def demo(
         with writing(save_model) as file:
             file.write(model)
 
-    job = Job.of(model, None, threads, target, precision)
-    _, runner, inputs = jobs.ready_with_arrays(job, {"input": pixels})
+    job = Job.of(model, None, threads, target, precision).with_recipe("imagenet")
+    _, runner, inputs = jobs.ready_with_arrays(job.for_any_image(), {"image": pixels})
     progress.note("Running")
-    probabilities = _softmax(runner.run(inputs)["logits"][0])
-    top = [(int(i), float(probabilities[i])) for i in np.argsort(-probabilities)[:_SHOWN]]
+    results = runner.run(inputs)
+    top = list(zip(results["classes"].tolist(), results["scores"].tolist(), strict=True))
     median_ms = 1e3 * latency(runner, inputs).median if isinstance(runner, Executable) else None
 
     if json:
@@ -71,8 +68,3 @@ def demo(
     else:
         used = counted(runner.manifest.threads, "thread")
         say(f"ResNet-50 takes {median_ms:.1f} ms on {job.target.name} with {used}.")
-
-
-def _softmax(logits: Array) -> Array:
-    weights = np.exp(logits - logits.max())
-    return np.asarray(weights / weights.sum())

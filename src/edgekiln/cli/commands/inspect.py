@@ -61,10 +61,11 @@ def inspect(
     threads: options.Threads = None,
     precision: options.Precision = "fp32",
     signature: options.Signature = None,
+    recipe: options.Recipe = None,
     json: options.Json = False,
 ) -> None:
     """Show inputs, outputs, layers, memory and unsupported nodes."""
-    job = jobs.open_job(model, shape, threads, target, precision, signature)
+    job = jobs.open_job(model, shape, threads, target, precision, signature).with_recipe(recipe)
     forms = [form for form, wanted in {"ir": ir, "llvm": llvm, "asm": asm}.items() if wanted]
     texts: Mapping[str, str] = {}
     try:

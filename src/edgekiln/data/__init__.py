@@ -1,0 +1,1 @@
+"""Data as people have it: images, arrays and labels, and scores against those labels."""
