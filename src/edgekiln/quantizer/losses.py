@@ -1,12 +1,24 @@
 """Where a quantised model loses accuracy, on given data."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from edgekiln.dtypes import Array
+from edgekiln.ir import Value
+from edgekiln.quantizer.emitting import Emitter
+from edgekiln.quantizer.layers import Layer
+from edgekiln.quantizer.noise import Noise
 from edgekiln.quantizer.pipeline import Quantized
+from edgekiln.quantizer.planning import Calibrated
 from edgekiln.quantizer.ranges import Range
+from edgekiln.quantizer.running import Host
 from edgekiln.quantizer.samples import checked
 from edgekiln.quantizer.settings import Progress, Sample, silent
+
+_NOTABLE_CLIPPING = 0.005  # A share of the values, beyond twice what calibration clipped.
+_NOTABLE_FILLING = 0.5
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,101 @@ def layer_errors(
     quantized: Quantized, samples: Iterable[Sample], progress: Progress = silent
 ) -> Losses:
     """`samples` is read once."""
-    count = sum(1 for _ in checked(quantized.graph, samples, "evaluation"))
-    layers = [LayerError(layer.name, 0, 0, 0) for layer in quantized.layers]
-    return Losses(layers, [], dict.fromkeys(quantized.graph.outputs, 0.0), count)
+    calibrated, host = quantized.calibrated, Host(quantized.settings.threads, progress)
+    plan, layers = calibrated.plan, calibrated.layers
+    int8 = [x for x, choice in zip(layers, quantized.layers, strict=True) if not choice.reason]
+    rounded = plan.placement.bytes_for(int8)
+    sources = [x for x in plan.placement.sources if x in rounded]
+    results = [*(layer.result for layer in layers), *plan.graph.outputs.values()]
+
+    exact, whole = Emitter(plan, []), Emitter(plan, int8)
+    exact.emit()
+    whole.emit()
+    alone = {layer: _alone(exact, layer) for layer in int8}
+    tallies = {x: _Tally(plan.ranges[x]) for x in (*sources, *(layer.input for layer in int8))}
+    watched = [*(exact.floats[x] for x in (*results, *tallies)), *alone.values()]
+    run_exact = host.probe(exact.b.finish({}), watched)
+    run_whole = host.probe(whole.b.finish({}), [whole.floats[x] for x in results])
+
+    own, accumulated = defaultdict[Layer, Noise](Noise), {x: Noise() for x in results}
+    count = 0
+    for count, sample in enumerate(checked(plan.graph, samples, "evaluation"), 1):
+        arrays = run_exact(sample) | run_whole(sample)
+
+        def compare(
+            noise: Noise, x: Value, got: Value, arrays: dict[Value, Array] = arrays
+        ) -> None:
+            pair = arrays[got], arrays[exact.floats[x]]
+            gain = calibrated.gains.get(x)
+            noise.add(*(pair if gain is None else (array / gain for array in pair)))
+
+        for x, noise in accumulated.items():
+            compare(noise, x, whole.floats[x])
+        for layer, result in alone.items():
+            compare(own[layer], layer.result, result)
+        for x, tally in tallies.items():
+            tally.add(arrays[exact.floats[x]])
+        progress("Measuring errors", count, None)
+    return Losses(
+        [
+            LayerError(
+                x.name,
+                own[x].relative,
+                accumulated[x.result].relative,
+                tallies[x.input].clipped if x in alone else 0.0,
+            )
+            for x in layers
+        ],
+        [tallies[x].coverage(x, calibrated) for x in sources],
+        {name: accumulated[x].relative for name, x in plan.graph.outputs.items()},
+        count,
+    )
+
+
+def _alone(exact: Emitter, layer: Layer) -> Value:
+    """Adds an int8 copy of one layer beside the float graph, and gives its result."""
+    x = exact.round(layer.input, exact.floats[layer.input])
+    values = exact.floats | {layer.biased: exact.integer_layer(layer, x)}
+    for node in layer.activation:
+        (values[node.result],) = exact.b.copy(node, [values[x] for x in node.inputs])
+    return values[layer.result]
+
+
+@dataclass
+class _Tally:
+    """How the float model's values of one tensor meet its range."""
+
+    range: Range
+    lo: float = math.inf
+    hi: float = -math.inf
+    spans: float = 0.0
+    samples: int = 0
+    outside: int = 0
+    size: int = 0
+
+    def add(self, x: Array) -> None:
+        lo, hi = (float(x.min()), float(x.max())) if x.size else (0.0, 0.0)
+        self.lo, self.hi = min(self.lo, lo), max(self.hi, hi)
+        self.spans += hi - lo
+        self.samples += 1
+        self.outside += self.range.clipped(x)
+        self.size += x.size
+
+    @property
+    def clipped(self) -> float:
+        return self.outside / max(self.size, 1)
+
+    def coverage(self, x: Value, calibrated: Calibrated) -> Coverage:
+        usage = calibrated.usage[x]
+        filled = self.spans / self.samples / usage.span if usage.span else 1.0
+        return Coverage(
+            calibrated.names[x],
+            x in calibrated.inputs,
+            self.range,
+            self.lo,
+            self.hi,
+            self.clipped,
+            filled,
+            is_outside=self.clipped > 2 * usage.clipped + _NOTABLE_CLIPPING,
+            is_underfilled=filled < _NOTABLE_FILLING,
+        )

@@ -1,20 +1,19 @@
 """The way from a float graph to a quantised one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
+from edgekiln.errors import InputError, ModelError
 from edgekiln.ir import Graph
-from edgekiln.passes import PORTABLE, run_passes
-from edgekiln.quantizer.emitting import Plan
-from edgekiln.quantizer.layers import Layer, find_layers, name_of
-from edgekiln.quantizer.placement import place
+from edgekiln.quantizer.budget import layers_to_keep
+from edgekiln.quantizer.equalizing import MOST_IMBALANCE
+from edgekiln.quantizer.layers import Layer, find_layers
+from edgekiln.quantizer.planning import Calibrated, calibrate
+from edgekiln.quantizer.preparing import prepared
 from edgekiln.quantizer.ranges import Range
 from edgekiln.quantizer.running import Host
 from edgekiln.quantizer.samples import sizes_in, spooled
 from edgekiln.quantizer.settings import Progress, Sample, Settings, silent
-from edgekiln.quantizer.weights import round_weights
 from edgekiln.runtime.frames import largest
 
 
@@ -38,11 +37,10 @@ class Quantized:
     graph: Graph
     layers: list[LayerChoice]
     ranges: dict[str, Range]
-    """Of the tensors that are rounded to bytes, by name."""
+    """Of the tensors that are rounded to bytes, by name, with any gains on their channels."""
     samples: int
     settings: Settings
-    plan: Plan = field(repr=False)
-    choices: dict[Layer, LayerChoice] = field(repr=False)
+    calibrated: Calibrated = field(repr=False)
 
     @property
     def int8_share(self) -> float:
@@ -59,27 +57,55 @@ def quantize_graph(
 ) -> Quantized:
     """The result has the same inputs and outputs. `samples` is read once."""
     settings = settings or Settings()
-    graph = run_passes(graph, [step for step in PORTABLE if step.name != "lower"])
+    graph, host = prepared(graph), Host(settings.threads, progress)
     layers = find_layers(graph)
-    int8 = [layer for layer in layers if not layer.obstacle]
-    placement = place(graph, int8)
+    _check(layers, settings)
     with spooled(graph, samples, progress) as spool:
         sizes = sizes_in(graph, next(iter(spool)))
-        ends = {x: (0.0, 0.0) for group in placement.groups for x in group.sources}
-        probe = Host(settings.threads, progress).probe(graph, ends)
-        for sample in spool.during("Calibrating"):
-            for x, array in probe(sample).items():
-                ends[x] = float(array.min(initial=ends[x][0])), float(array.max(initial=ends[x][1]))
-    ranges = {}
-    for group in placement.groups:
-        found = np.array([ends[x] for x in group.sources])
-        ranges.update(dict.fromkeys(group.values, Range.over(found.min(), found.max())))
-    weights = {layer: round_weights(layer, ranges[layer.input]) for layer in int8}
-    plan = Plan(graph, placement, ranges, weights)
-    choices = {
-        x: LayerChoice(x.name, x.kind, largest(x.node.macs, sizes), x.obstacle) for x in layers
-    }
-    named = {name_of(x): ranges[x] for x in ends}
+        calibrated = calibrate(graph, layers, settings, host, spool)
+        plan, layers = calibrated.plan, calibrated.layers
+        reasons = dict(_kept_anyway(calibrated, settings))
+        if settings.budget:
+            candidates = [layer for layer in layers if layer not in reasons]
+            kept = layers_to_keep(plan, candidates, settings.budget, host, spool)
+            reasons |= dict.fromkeys(kept, "the budget needs it")
+    int8 = [layer for layer in layers if layer not in reasons]
+    rounded = plan.placement.bytes_for(int8)
     return Quantized(
-        plan.emit(int8), [*choices.values()], named, len(spool), settings, plan, choices
+        plan.emit(int8),
+        [
+            LayerChoice(x.name, x.kind, largest(x.node.macs, sizes), reasons.get(x, ""))
+            for x in layers
+        ],
+        {name: plan.ranges[x] for x, name in calibrated.names.items() if x in rounded},
+        len(spool),
+        settings,
+        calibrated,
     )
+
+
+def _check(layers: Sequence[Layer], settings: Settings) -> None:
+    if all(layer.obstacle for layer in layers):
+        why = (
+            f"layer {layers[0].name!r} cannot be, as {layers[0].obstacle}"
+            if layers
+            else "it has no convolution or matrix product outside loops and branches"
+        )
+        raise ModelError(f"nothing in the model can be quantised: {why}")
+    if unknown := set(settings.keep_float) - {layer.name for layer in layers}:
+        raise InputError(f"the model has no layer {min(unknown)!r} to keep in float")
+
+
+def _kept_anyway(calibrated: Calibrated, settings: Settings) -> Iterator[tuple[Layer, str]]:
+    placement = calibrated.plan.placement
+    for group in placement.groups:
+        # Gains have brought together the sources of any group whose channels can be told apart.
+        spans = [
+            max(x.hi, 0) - min(x.lo, 0) for x in map(calibrated.usage.__getitem__, group.sources)
+        ]
+        if any(0 < span * 2 * MOST_IMBALANCE < max(spans) for span in spans):
+            for layer in set[Layer]().union(*(placement.owners[x] for x in group.values)):
+                yield layer, "its input joins tensors of very different ranges"
+    for layer in calibrated.layers:
+        if layer.obstacle or layer.name in settings.keep_float:
+            yield layer, layer.obstacle or "the settings ask for it"

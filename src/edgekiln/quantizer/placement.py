@@ -5,12 +5,24 @@ boxes and scores that a detector joins into one output are never quantised at al
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from edgekiln.dtypes import DType
 from edgekiln.ir import Graph, Node, Value
-from edgekiln.ops import Concat, Conv, Pad, Pointwise, Pool, Reindex, Split
+from edgekiln.ops import (
+    Concat,
+    Conv,
+    Pad,
+    Pointwise,
+    Pool,
+    Reduce,
+    Reindex,
+    Repeat,
+    Resample,
+    Split,
+)
 from edgekiln.quantizer.layers import Layer
 
 
@@ -37,16 +49,22 @@ class Placement:
     inner: set[Node]
     """The nodes that lead to some convolution, and so read bytes wherever there are any."""
 
+    @cached_property
+    def moves(self) -> set[Node]:
+        return {node for group in self.groups for node in group.moves}
+
+    @property
+    def sources(self) -> list[Value]:
+        return [x for group in self.groups for x in group.sources]
+
     def bytes_for(self, layers: Collection[Layer]) -> set[Value]:
         return {value for value, owners in self.owners.items() if not owners.isdisjoint(layers)}
 
 
-def place(graph: Graph, layers: Sequence[Layer]) -> Placement:
+def place(graph: Graph, layers: Sequence[Layer], stored: Mapping[Value, Layer]) -> Placement:
+    """Bytes are for the layers' inputs, the `stored` maps, and whatever is moved into those."""
     owners: dict[Value, set[Layer]] = defaultdict(set)
-    for layer in layers:
-        owners[layer.input].add(layer)
-    inner = _leading_to(graph, [layer for layer in layers if isinstance(layer.node.op, Conv)])
-    for value, layer in _stored_maps(graph, layers, inner, set(owners)).items():
+    for value, layer in (*stored.items(), *((layer.input, layer) for layer in layers)):
         owners[value].add(layer)
     moves = []
     for node in reversed(graph.nodes):
@@ -55,7 +73,37 @@ def place(graph: Graph, layers: Sequence[Layer]) -> Placement:
             moves.append(node)
             for value in (*node.inputs, *node.results):
                 owners[value] |= wanting
-    return Placement(_groups(graph, owners, moves[::-1], layers), dict(owners), inner)
+    groups = _groups(graph, owners, moves[::-1], layers)
+    return Placement(groups, dict(owners), _inner(graph, layers))
+
+
+def stored_maps(graph: Graph, layers: Sequence[Layer]) -> dict[Value, Layer]:
+    """Maps that no layer reads but that wait in memory all the same, and the layer behind each.
+
+    Such are the input of an average, and the earlier of two results that are added.
+    """
+    read = place(graph, layers, {})
+    order = {layer: i for i, layer in enumerate(layers)}
+    makers = {layer.node.result: layer for layer in layers if isinstance(layer.node.op, Conv)}
+    stored: dict[Value, Layer] = {}
+    for node in graph.nodes:
+        maps = [x for x in node.inputs if x in makers and x.shape[2:] != (1, 1)]
+        if not maps or node not in read.inner or node.results[0].dtype != DType.f32:
+            continue
+        waiting = [x for x in maps if x not in read.owners and x not in stored]
+        if isinstance(node.op, Pointwise):
+            fused = [x for x in waiting if x.shape == node.result.shape]
+            makers[node.result] = last = max(
+                (makers[x] for x in fused or maps), key=order.__getitem__
+            )
+            stored |= {x: makers[x] for x in waiting if x not in fused or makers[x] is not last}
+        elif isinstance(node.op, Pool | Reduce | Resample):
+            stored |= {x: makers[x] for x in waiting}
+        if _moves(node) and isinstance(node.op, Pool | Repeat | Pad):
+            makers[node.result] = makers[maps[0]]
+            if node.result not in read.owners:
+                stored[node.result] = makers[maps[0]]
+    return stored
 
 
 def _moves(node: Node) -> bool:
@@ -66,35 +114,12 @@ def _moves(node: Node) -> bool:
     return False
 
 
-def _leading_to(graph: Graph, layers: Sequence[Layer]) -> set[Node]:
-    found = {layer.node for layer in layers}
+def _inner(graph: Graph, layers: Sequence[Layer]) -> set[Node]:
+    found = {layer.node for layer in layers if isinstance(layer.node.op, Conv)}
     for node in reversed(graph.nodes):
         if node in found:
             found.update(x.producer for x in node.inputs if x.producer)
     return found
-
-
-def _stored_maps(
-    graph: Graph, layers: Sequence[Layer], inner: set[Node], wanted: set[Value]
-) -> dict[Value, Layer]:
-    """The results of convolutions that no layer reads, but that wait in memory all the same."""
-    order = {layer: i for i, layer in enumerate(layers)}
-    kernel = {layer.node.result: layer for layer in layers if isinstance(layer.node.op, Conv)}
-    stored = {}
-    for node in graph.nodes:
-        maps = [x for x in node.inputs if x in kernel and x not in wanted]
-        home = None
-        if isinstance(node.op, Pointwise) and node.result.dtype == DType.f32:
-            fitting = (kernel[x] for x in maps if x.shape == node.result.shape and x not in stored)
-            if home := max(fitting, key=order.__getitem__, default=None):
-                kernel[node.result] = home
-        elif isinstance(node.op, Pointwise) or _moves(node):
-            continue
-        for x in maps if node in inner else ():
-            is_map = x.shape[2:] != (1, 1)
-            if is_map and kernel[x] is not home:
-                stored[x] = kernel[x]
-    return stored
 
 
 def _groups(

@@ -7,7 +7,7 @@ import numpy as np
 from edgekiln.dtypes import Array
 
 STEPS = 255
-_LEAST_SCALE = 2.0**-60  # Products of two scales must not underflow.
+LEAST_SCALE = 2.0**-50  # Products of two scales must not underflow.
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class Range:
     @staticmethod
     def over(lo: float, hi: float) -> "Range":
         """The finest that holds `lo..hi`, to within half a step, and has zero on a step."""
-        lo, hi = min(lo, 0.0), max(hi, 0.0)
-        scale = max((hi - lo) / STEPS, _LEAST_SCALE) if hi > lo else 1 / STEPS
+        lo, hi = min(float(lo), 0.0), max(float(hi), 0.0)
+        scale = max((hi - lo) / STEPS, LEAST_SCALE) if hi > lo else 1 / STEPS
         return Range(float(np.float32(scale)), round(-lo / scale))
 
     @property
@@ -32,11 +32,9 @@ class Range:
     def hi(self) -> float:
         return (STEPS - self.zero) * self.scale
 
-    def rounded(self, x: Array) -> Array:
-        """What is left of `x` after being stored."""
-        return np.asarray(
-            np.clip(np.rint(x / self.scale), -self.zero, STEPS - self.zero) * self.scale
-        )
+    def steps(self, x: Array) -> Array:
+        """Rounds and clips numbers that are already divided by the scale."""
+        return np.rint(x).clip(-self.zero, STEPS - self.zero)
 
     def clipped(self, x: Array) -> int:
         """How many elements lie more than half a step outside."""
