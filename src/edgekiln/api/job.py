@@ -52,6 +52,7 @@ class Job:
     """As the user gave them. They need not cover every input."""
     target: Target
     threads: int
+    rounding: str | None = None
     values: Mapping[str, bytes] = field(default_factory=dict)
     """Of the small inputs that decide shapes. The code is right for these alone."""
     family: Family | None = None
@@ -64,13 +65,16 @@ class Job:
         target: object,
         precision: object = "fp32",
         signature: object = None,
+        rounding: str | None = None,
     ) -> Job:
         """Check a user's arguments."""
         if precision != "fp32":
             raise InputError(f"precision {precision!r} is not available; use 'fp32'")
+        if rounding not in (None, "tflite"):
+            raise InputError(f"there is no rounding {rounding!r}; use 'tflite', or leave it out")
         checked = shapes.checked({} if given is None else given)
         found, count = targets.find(str(target)), _thread_count(threads)
-        return Job(Source.open(model).with_signature(signature), checked, found, count)
+        return Job(Source.open(model).with_signature(signature), checked, found, count, rounding)
 
     def with_recipe(self, recipe: object) -> Job:
         """A shape that is given is the image's if it could be, and otherwise the model's own."""
@@ -148,6 +152,7 @@ class Job:
 
     def _graph(self, dims: Mapping[str, Shape]) -> Graph:
         from edgekiln.frontends import limits  # A cached model never loads the IR.
+        from edgekiln.passes import in_fixed_point
 
         model = self.source.model
         values = {
@@ -157,7 +162,7 @@ class Job:
         }
         graph = model.to_graph(dims, values)
         limits.check_graph(graph)
-        return graph
+        return in_fixed_point(graph) if self.rounding else graph
 
     def cached(self) -> Package | None:
         package = cache.get(self._key())
@@ -182,7 +187,7 @@ class Job:
         target = {**vars(self.target), "requires": sorted(self.target.requires)}
         inputs: tuple[object, ...]
         inputs = sorted(self.shapes.items()), sorted(self.values.items()), bool(self.family)
-        inputs += self.source.recipe, self.source.bare_shapes
+        inputs += self.source.recipe, self.source.bare_shapes, self.rounding
         return cache.key(self.source.digest, self.source.signature, inputs, target, self.threads)
 
 

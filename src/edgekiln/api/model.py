@@ -58,6 +58,7 @@ def compile(
     threads: int | None = None,
     target: str = "host",
     precision: str = "fp32",
+    rounding: str | None = None,
     signature: str | None = None,
     recipe: str | os.PathLike[str] | None = None,
 ) -> Model:
@@ -71,6 +72,8 @@ def compile(
         threads: By default, the physical cores that this process may use.
         target: "host", or a target's name. Code for another architecture runs in an emulator.
         precision: "fp32".
+        rounding: "tflite" makes a quantised ONNX model requantise in TFLite's fixed point. By
+            default, each model rounds as its format does.
         signature: Which of a TFLite model's signatures to compile. Inputs and outputs then go by
             its names, and otherwise by their tensors'.
         recipe: "imagenet", "yolox" or a TOML file: pre- and post-processing to compile in. The
@@ -79,7 +82,7 @@ def compile(
     Raises:
         edgekiln.Error: The model or an argument is refused.
     """
-    job = Job.of(model, shapes, threads, target, precision, signature)
+    job = Job.of(model, shapes, threads, target, precision, signature, rounding)
     job = job.with_recipe(recipe).for_any_image()
     if (package := job.cached()) is None and not job.open_inputs():
         with suppress(ValuesNeeded):

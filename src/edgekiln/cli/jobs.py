@@ -33,11 +33,12 @@ def open_job(
     target: str,
     precision: str,
     signature: str | None = None,
+    rounding: str | None = None,
 ) -> Job:
     given = parse_shapes(shape or ())
     if model.startswith(hub.SCHEME):
         progress.note(f"Fetching {model}")
-    return Job.of(model, given, threads, target, precision, signature)
+    return Job.of(model, given, threads, target, precision, signature, rounding)
 
 
 def ready_with_files(job: Job, arguments: Sequence[str]) -> Ready:

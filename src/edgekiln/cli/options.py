@@ -36,6 +36,14 @@ Threads = Annotated[
 Precision = Annotated[
     str, Option("--precision", metavar="NAME", help="The arithmetic. Only fp32 is available.")
 ]
+Rounding = Annotated[
+    str | None,
+    Option(
+        "--rounding",
+        metavar="NAME",
+        help="tflite requantises in fixed point. By default, as the model's format does.",
+    ),
+]
 Signature = Annotated[
     str | None,
     Option("--signature", metavar="NAME", help="Which of a TFLite model's signatures to use."),

@@ -26,9 +26,14 @@ _LOWER = rewriting("lower", *no_ops.RULES, *lower.RULES)
 PORTABLE = (*SIMPLIFYING, _LOWER)
 
 
-def in_integers(graph: Graph, *, fixed_point: bool = False) -> Graph:
-    """A quantised graph with the arithmetic that its compiled code has, or else with TFLite's."""
-    return run_passes(graph, (*_TIDYING, *(qdq.IN_FIXED_POINT if fixed_point else qdq.PASSES)))
+def in_integers(graph: Graph) -> Graph:
+    """A quantised graph with the exact arithmetic of its compiled code. Others stay as they are."""
+    return run_passes(graph, (*_TIDYING, *qdq.PASSES)) if qdq.has_scales(graph) else graph
+
+
+def in_fixed_point(graph: Graph) -> Graph:
+    """Like `in_integers`, but requantising as TFLite does."""
+    return run_passes(graph, (*_TIDYING, *qdq.IN_FIXED_POINT))
 
 
 def _for_integers(target: Target) -> tuple[Pass, ...]:

@@ -47,13 +47,15 @@ def bench(
     precision: options.Precision = "fp32",
     signature: options.Signature = None,
     recipe: options.Recipe = None,
+    rounding: options.Rounding = None,
     json: options.Json = False,
 ) -> None:
     """Measure a model's latency, and profile its layers.
 
     Without an INPUT, it runs on seeded random numbers, with each range at its largest size.
     """
-    job = jobs.open_job(model, shape, threads, target, precision, signature).with_recipe(recipe)
+    job = jobs.open_job(model, shape, threads, target, precision, signature, rounding)
+    job = job.with_recipe(recipe)
     if hosting(job.target.architecture, job.target.requires).way == "qemu":
         raise TargetError(
             f"code for {job.target.name} runs here only under an emulator, whose timing says "

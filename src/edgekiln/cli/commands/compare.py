@@ -46,6 +46,7 @@ def compare(
     precision: options.Precision = "fp32",
     signature: options.Signature = None,
     recipe: options.Recipe = None,
+    rounding: options.Rounding = None,
     json: options.Json = False,
 ) -> None:
     """Check each layer against the NumPy reference, or another model.
@@ -54,7 +55,8 @@ def compare(
     """
     if not 0 <= tolerance < math.inf:
         raise InputError(f"--tolerance must be a finite number, at least 0, not {tolerance}")
-    job = jobs.open_job(model, shape, threads, target, precision, signature).with_recipe(recipe)
+    job = jobs.open_job(model, shape, threads, target, precision, signature, rounding)
+    job = job.with_recipe(recipe)
     other_job = None if other is None else jobs.open_job(other, None, threads, target, precision)
     other_job = other_job and other_job.with_recipe(recipe)
     partners = _pair_inputs(job, other_job) if other_job else {}
@@ -87,9 +89,11 @@ def _pair_inputs(job: Job, other: Job) -> dict[str, str]:
 
 
 def _against_reference(ready: jobs.Ready) -> Comparison:
-    actual = _trace(ready)
+    from edgekiln.passes import in_integers
+
+    actual, graph = _trace(ready), in_integers(ready.job.graph())
     with progress.stage("Running the reference") as advance:
-        return comparison.against_reference(actual, ready.job.graph(), ready.inputs, advance)
+        return comparison.against_reference(actual, graph, ready.inputs, advance)
 
 
 def _against_model(ready: jobs.Ready, other: Job, partners: dict[str, str]) -> Comparison:

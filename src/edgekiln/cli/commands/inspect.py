@@ -62,10 +62,12 @@ def inspect(
     precision: options.Precision = "fp32",
     signature: options.Signature = None,
     recipe: options.Recipe = None,
+    rounding: options.Rounding = None,
     json: options.Json = False,
 ) -> None:
     """Show inputs, outputs, layers, memory and unsupported nodes."""
-    job = jobs.open_job(model, shape, threads, target, precision, signature).with_recipe(recipe)
+    job = jobs.open_job(model, shape, threads, target, precision, signature, rounding)
+    job = job.with_recipe(recipe)
     forms = [form for form, wanted in {"ir": ir, "llvm": llvm, "asm": asm}.items() if wanted]
     texts: Mapping[str, str] = {}
     try:

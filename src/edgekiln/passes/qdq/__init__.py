@@ -4,6 +4,8 @@ Dequantize sinks and Quantize rises until they meet, so it matters little where 
 them. What they cannot cross stays in floats.
 """
 
+from edgekiln.ir import Graph
+from edgekiln.ops import Dequantize, Quantize, Requantize
 from edgekiln.passes import absorb, no_ops
 from edgekiln.passes.manager import Pass, rewriting
 from edgekiln.passes.qdq import (
@@ -17,6 +19,20 @@ from edgekiln.passes.qdq import (
     tables,
 )
 
+
+def has_scales(graph: Graph) -> bool:
+    """Whether any step goes between integers and floats, which fixed point never does."""
+    return any(
+        isinstance(op, Quantize | Dequantize)
+        or (isinstance(op, Requantize) and op.rounding == "even")
+        for op in (node.op for node in graph.nodes)
+    )
+
+
+def _if_scaled(each: Pass) -> Pass:
+    return each._replace(run=lambda graph: each.run(graph) if has_scales(graph) else graph)
+
+
 _CANCEL = rewriting(
     "cancel_quantization",
     *no_ops.RULES,
@@ -29,5 +45,5 @@ _CANCEL = rewriting(
 )
 _TIDY = rewriting("merge_clamps", *clamps.RULES), Pass("tabulate", tables.tabulate)
 
-PASSES = (_CANCEL, *_TIDY)
+PASSES = tuple(map(_if_scaled, (_CANCEL, *_TIDY)))
 IN_FIXED_POINT = (_CANCEL, rewriting("round_as_tflite", *fixed_point.RULES), *_TIDY)
