@@ -54,11 +54,12 @@ class Node:
     def constant(self, data: Array) -> Tensor:
         return constant(self._builder, data)
 
-    def applied_to(self, operands: Sequence[Tensor | None], opset: int) -> "Node":
-        """With other inputs, so that one op's converter can hand its work to another's."""
+    def restated(self, op_type: str, operands: Sequence[Tensor | None], opset: int) -> "Node":
+        """As another op on other inputs, so that one converter can hand its work to another."""
         other, given = copy(self), {str(i): x for i, x in enumerate(operands) if x}
         other._inputs = [str(i) if x else "" for i, x in enumerate(operands)]
         other._lookup, other.opset, other.unread_inputs = given.__getitem__, opset, set()
+        other.op_type = op_type
         return other
 
     # Attributes

@@ -17,7 +17,8 @@ _FRACTION_BITS = 30
 def interpolate_exactly(b: Rewriter, node: Node) -> Replacement:
     """With whole data and weights of few enough bits no sum rounds, in any order or with FMA.
 
-    Doubling a size has such weights even in f32. Others are rounded to what f64 leaves room for.
+    Doubling a size has such weights even in f32. Others are rounded to what f64 leaves room for,
+    if that is finer than the data.
     """
     op, x = node.op, scaled(node.inputs[0])
     assert isinstance(op, Resample)
@@ -32,6 +33,8 @@ def interpolate_exactly(b: Rewriter, node: Node) -> Replacement:
         return [np.rint(table.astype(dtype.numpy) * unit) / unit for table in weights]
 
     dtype = DType.f32 if all(map(np.array_equal, shortened(DType.f32), weights)) else DType.f64
+    if dtype == DType.f64 and (_DIGITS[dtype] - size) // len(weights) < size + 2:
+        return None
     tables = list(node.inputs[1:])
     tables[1::2] = map(b.constant, shortened(dtype))
     blend = Term(b, b.apply(op, Term(b, x.centred(b, DType.i32)).cast(dtype).value, *tables))

@@ -40,7 +40,8 @@ def _real(node: Node, position: int) -> Tensor:
 
 def _in_floats(node: Node, operands: Sequence[Tensor], opset: int = _OPSET) -> Tensor:
     """The standard's op of the same name, with the node's attributes."""
-    y = CONVERTERS["", node.op_type.removeprefix("QLinear")](node.applied_to(operands, opset))
+    op_type = node.op_type.removeprefix("QLinear")
+    y = CONVERTERS["", op_type](node.restated(op_type, operands, opset))
     assert isinstance(y, Tensor)
     return y
 
@@ -137,7 +138,7 @@ def dynamic_lstm(node: Node) -> list[Tensor]:
 
     operands = [node.optional(position) for position in range(8)]
     operands[1:3] = (products.transposed(node.input(position)) for position in (1, 2))
-    return recurrent.long_short_term(node.applied_to(operands, _OPSET), product)
+    return recurrent.long_short_term(node.restated("LSTM", operands, _OPSET), product)
 
 
 @converts("QAttention")

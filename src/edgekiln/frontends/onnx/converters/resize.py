@@ -11,6 +11,7 @@ import numpy as np
 from edgekiln import ops
 from edgekiln.dtypes import DType
 from edgekiln.frontends import resizing
+from edgekiln.frontends.onnx.converters.quantization import dequantized, quantized
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node, resolve_axes
 from edgekiln.frontends.refusal import Unsupported, fixed, refuse_if
@@ -80,7 +81,7 @@ def resize(node: Node) -> Tensor:
             refuse_if(
                 antialias or exclude_outside, "antialias and exclude_outside need fixed sizes"
             )
-            x = resizing.interpolate_at(x, varying, mode, slope)
+            x = _stored(resizing.interpolate_at(_real(x), varying, mode, slope), x)
         grids = {axis: _grid(stretch, coordinates) for axis, stretch in stretches.items()}
     if mode == "nearest":
         y = resizing.nearest(x, grids, dict.fromkeys(grids, ROUNDINGS[rounding]))
@@ -89,8 +90,19 @@ def resize(node: Node) -> Tensor:
             if antialias and stretches[axis].fixed_scale < 1:
                 grids[axis] = replace(grid, blur=1 / stretches[axis].fixed_scale)
         filter = resizing.cubic(slope) if mode == "cubic" else resizing.LINEAR
-        y = resizing.interpolate(x, grids, filter, exclude_outside=exclude_outside)
+        y = resizing.interpolate(_real(x), grids, filter, exclude_outside=exclude_outside)
+        y = _stored(y, x)
     return resizing.fill_outside(y, grids, x.shape, outside) if crops else y
+
+
+def _real(x: Tensor) -> Tensor:
+    """Quantisers leave a Resize on the stored integers, which are then on a scale of 1."""
+    is_narrow = x.dtype.is_integer and x.dtype.size <= 2
+    return dequantized(x, x.constant(np.ones((), np.float32)), None) if is_narrow else x
+
+
+def _stored(y: Tensor, like: Tensor) -> Tensor:
+    return y if y.dtype == like.dtype else quantized(y, y.scalar(1), like.scalar(0))
 
 
 def _cropping_grids(node: Node, stretches: Mapping[int, _Stretch]) -> dict[int, Grid]:
@@ -116,7 +128,7 @@ def _early_resize(node: Node) -> Tensor:
     x, stretches = _spread_single_cells(x, _by_scales(x, range(x.rank), scales))
     grids = {axis: _grid(stretch, "asymmetric") for axis, stretch in stretches.items()}
     if mode != "nearest":
-        return resizing.interpolate(x, grids, resizing.LINEAR)
+        return _stored(resizing.interpolate(_real(x), grids, resizing.LINEAR), x)
     roundings = {
         a: ROUNDINGS["ceil" if s.fixed_scale < 1 else "floor"] for a, s in stretches.items()
     }
