@@ -37,7 +37,23 @@ def load(engine: str, model: Model, threads: int, target: str = "host") -> Run:
     raise ValueError(f"unknown engine {engine!r}")
 
 
+def exact_outputs(model: Model) -> Tensors:
+    """Of a quantised model, by the reference kernels that edgekiln follows."""
+    from tflite_micro.python.tflite_micro import runtime  # type: ignore[import-untyped]
+
+    outputs = _litert(model, 1, "BUILTIN_REF")(model.inputs())
+    ((name, _),), (x,) = outputs.items(), model.inputs().values()
+    if x.dtype == np.uint8:  # tflite-micro lacks the legacy type.
+        return outputs
+    interpreter = runtime.Interpreter.from_file(str(model.path()))
+    interpreter.set_input(x, 0)
+    interpreter.invoke()
+    return {name: interpreter.get_output(0)}
+
+
 def reads(engine: str, model: Model) -> bool:
+    if model.is_quantized:
+        return engine in (SUBJECT, "litert")
     return engine == REFERENCES[model.format] or engine not in REFERENCES.values()
 
 
@@ -50,14 +66,15 @@ def version(engine: str) -> str:
 
 
 def disagreement(outputs: Tensors, expected: Tensors) -> str | None:
-    """Say how outputs differ, if by more than `TOLERANCE` of each one's largest magnitude."""
+    """Say how outputs differ, if at all for integers, or by `TOLERANCE` of the largest float."""
     if list(outputs) != list(expected):
         return f"the outputs are {list(outputs)}, not {list(expected)}"
     for name, want in expected.items():
         got = outputs[name]
         if got.shape != want.shape:
             return f"{name!r} has shape {got.shape}, not {want.shape}"
-        error, limit = np.abs(got - want).max(), TOLERANCE * np.abs(want).max()
+        error = np.abs(got.astype(float) - want).max()
+        limit = TOLERANCE * np.abs(want).max() if want.dtype.kind == "f" else 0
         if not error <= limit:  # Written so that NaN fails.
             return f"{name!r} is off by {error:.2g}, and the limit is {limit:.2g}"
     return None
@@ -83,14 +100,18 @@ def _onnxruntime(model: Model, threads: int) -> Run:
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
 
-def _litert(model: Model, threads: int) -> Run:
+def _litert(model: Model, threads: int, kernels: str = "AUTO") -> Run:
     """With XNNPACK, which it uses by default."""
-    from ai_edge_litert.interpreter import Interpreter  # type: ignore[import-untyped]
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType  # type: ignore[import-untyped]
 
     from benchmarks.dequantize import with_float_weights
 
-    content = with_float_weights(model.path().read_bytes())
-    interpreter = Interpreter(model_content=content, num_threads=threads)
+    content = model.path().read_bytes()
+    interpreter = Interpreter(
+        model_content=content if model.is_quantized else with_float_weights(content),
+        num_threads=threads,
+        experimental_op_resolver_type=OpResolverType[kernels],
+    )
     interpreter.allocate_tensors()
     sources = {x["name"]: x["index"] for x in interpreter.get_input_details()}
     results = {y["name"]: y["index"] for y in interpreter.get_output_details()}

@@ -26,6 +26,7 @@ class PhotoModel:
     photo: Path
     repo: str | None = None  # A ResNet's home on the hub. The other models are in the corpus.
     format: str = "onnx"
+    is_quantized: bool = False
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -59,6 +60,7 @@ class TextModel:
     tokens: int
     format = "onnx"
     available = True
+    is_quantized = False
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -137,16 +139,24 @@ class _Scaled:
     shape: tuple[int, ...]
     low: float
     high: float
+    dtype: str = "float32"
 
     def __call__(self, image: Image.Image) -> Tensor:
         height, width = self.shape if len(self.shape) == 2 else self.shape[1:3]
         image = image if self.shape[3:] == (3,) else image.convert("L")
         levels = _rgb(_stretch(image, width, height)).reshape(self.shape) / 255
-        return levels * (self.high - self.low) + self.low
+        values = levels * (self.high - self.low) + self.low
+        return values if self.dtype == "float32" else np.rint(values).astype(self.dtype)
 
 
 def _tflite(name: str, input: str, shape: tuple[int, ...], low: float, high: float) -> PhotoModel:
     return PhotoModel(name, input, shape, _Scaled(shape, low, high), _PERSON, format="tflite")
+
+
+def _quantized(name: str, input: str, shape: tuple[int, ...], dtype: str) -> PhotoModel:
+    limits = np.iinfo(dtype)
+    scaled = _Scaled(shape, limits.min, limits.max, dtype)
+    return PhotoModel(name, input, shape, scaled, _CAT, format="tflite", is_quantized=True)
 
 
 _CAT = DEMO_PHOTO
@@ -185,8 +195,20 @@ TFLITE_MODELS = {
     ]
 }
 
+INT8_MODELS = {
+    model.name: model
+    for model in [
+        _quantized("mobilenet_v2_224_int8", "input", (1, 224, 224, 3), "uint8"),
+        _quantized("mobilenet_v2_224_uint8", "input", (1, 224, 224, 3), "uint8"),
+        _quantized("mlperf_tiny_vww_int8", "input_1_int8", (1, 96, 96, 3), "int8"),
+        _quantized("mlperf_tiny_resnet8_int8", "input_1_int8", (1, 32, 32, 3), "int8"),
+        _quantized("mlperf_tiny_kws_int8", "input_1", (1, 49, 10, 1), "int8"),
+    ]
+}
+
 SUITES: dict[str, Mapping[str, Model]] = {
     "peers": MODELS,
     "text-and-tflite": {MINILM.name: MINILM, **TFLITE_MODELS},
+    "int8": INT8_MODELS,
 }
 """Each has a table of the same name in the docs."""

@@ -8,7 +8,16 @@ from contextlib import ExitStack
 from importlib.util import find_spec
 
 from benchmarks import report, worker
-from benchmarks.engines import ENGINES, PACKAGES, REFERENCES, SUBJECT, Tensors, disagreement, reads
+from benchmarks.engines import (
+    ENGINES,
+    PACKAGES,
+    REFERENCES,
+    SUBJECT,
+    Tensors,
+    disagreement,
+    exact_outputs,
+    reads,
+)
 from benchmarks.files import CORPUS
 from benchmarks.models import SUITES, Model
 from edgekiln.errors import Error
@@ -20,8 +29,11 @@ def main() -> None:
     for model in options.models:
         name, reference = model.name, REFERENCES[model.format]
         model.path()  # Builds a ResNet here, where a failed download reads as one line.
-        with worker.start(reference, model, threads=1) as turn:
-            expected = turn().outputs
+        if model.is_quantized:
+            expected, reference = exact_outputs(model), "the reference kernels"
+        else:
+            with worker.start(reference, model, threads=1) as turn:
+                expected = turn().outputs
         for threads in options.threads:
             ms, faults = _measure(model, threads, expected, options)
             counted = {e: time for e, time in ms.items() if e == SUBJECT or e not in faults}
@@ -33,7 +45,8 @@ def main() -> None:
             if SUBJECT in faults:
                 wrong.append(f"{name} (threads={threads})")
 
-    method = report.method(options.engines, options.rounds, options.target)
+    is_quantized = all(model.is_quantized for model in options.models)
+    method = report.method(options.engines, options.rounds, options.target, is_quantized)
     text = f"{report.table(timings, options.engines)}\n\n{method}"
     print(text)
     if wrong:
@@ -64,7 +77,9 @@ def _measure(
             for engine, turn in turns.items():
                 burst = turn()
                 times[engine].append(burst.median_ms)
-                if fault := disagreement(burst.outputs, expected):
+                # LiteRT's fast quantised kernels round in their own way, and count all the same.
+                is_checked = engine == SUBJECT or not model.is_quantized
+                if is_checked and (fault := disagreement(burst.outputs, expected)):
                     faults[engine] = fault
     return {engine: statistics.median(ms) for engine, ms in times.items()}, faults
 

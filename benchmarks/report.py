@@ -50,15 +50,20 @@ def table(timings: Sequence[Timing], engines: Sequence[str]) -> str:
     return _markdown(rows)
 
 
-def method(engines: Sequence[str], rounds: int, target: str) -> str:
+def method(engines: Sequence[str], rounds: int, target: str, is_quantized: bool) -> str:
     versions = ", ".join(f"{engine} {version(engine)}" for engine in engines)
-    return (
-        f"{cpu()}; {versions}; target `{target}`. Batch 1, fp32, static shapes. Each engine has "
-        f"its own process, stopped between turns. A turn is {WARM_UP_SECONDS} s of warm-up and "
-        f"{BURST_SECONDS} s of timed runs, and a figure is the median of {rounds} turns' medians. "
-        f"Every turn's outputs are checked against those of the format's own runtime, to "
+    check = (
+        "In every turn edgekiln's outputs must equal the reference kernels'; LiteRT's need not."
+        if is_quantized
+        else "Every turn's outputs are checked against those of the format's own runtime, to "
         f"{TOLERANCE:g} of their largest magnitude. A peer counts only where it loads the model "
         "and is right."
+    )
+    return (
+        f"{cpu()}; {versions}; target `{target}`. Batch 1, {'int8' if is_quantized else 'fp32'}, "
+        "static shapes. Each engine has its own process, stopped between turns. A turn is "
+        f"{WARM_UP_SECONDS} s of warm-up and {BURST_SECONDS} s of timed runs, and a figure is the "
+        f"median of {rounds} turns' medians. {check}"
     )
 
 

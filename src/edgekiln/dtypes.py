@@ -40,6 +40,10 @@ class DType(Enum):
         found = np.iinfo(self.numpy)
         return found.min, found.max
 
+    @property
+    def unsigned(self) -> DType:
+        return DType(f"uint{8 * self.size}")
+
     @staticmethod
     def of(array: Array) -> DType:
         """An array's element type. Arrays of objects hold symbolic dimensions."""

@@ -1,10 +1,15 @@
 """Quantised layers on every integer instruction, against the ops' references, bit for bit."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 from edgekiln import ops, targets
+from edgekiln.compiler import compile_graph
 from edgekiln.dtypes import DType
+from edgekiln.passes import pipeline, run_passes
+from edgekiln.schedule.instructions import choose_route
 from edgekiln.symbolic import symbol
 from tests.harness import MACHINES, Machine, on_host
 
@@ -102,6 +107,57 @@ def test_a_network_of_varying_size(sketch, machine):
     joined = s.apply(ops.Concat(1), pooled, s.apply(ops.Pad((0, 1, 0, 0), (0, 2, 0, 0), 7), y))
     s.keep(x, requantized(s, layer(s, joined, 9, (1, 1)), 1, 19))
     s.check(machine, {"h": 4}, {"h": 11})
+
+
+@pytest.mark.parametrize("name", ["x86-sse4", "x86-avx2", "x86-avx512"])
+def test_narrow_sums_at_the_very_limit(sketch, name):
+    """255 × 128 is the most that fits 16 bits. One weight more must take another route."""
+    s, target = sketch, on_host(targets.find(name))
+    x = s.apply(ops.Recode(DType.i16), s.given(np.full((3, 64), 255, np.uint8)))
+    for weight, steps in [(16, 4), (32, 2), (64, 1)]:
+        for sign, excess in itertools.product((1, -1), (0, 1)):
+            data = np.full((64, 9), sign * weight, np.int8)
+            data[37, 4] += sign * excess
+            route = choose_route(target, DType.u8, data.T, DType.i32)
+            narrow_steps = route.steps if route.instruction.partial else 0
+            assert narrow_steps == (steps // 2 if excess else steps)
+            s.keep(s.apply(ops.MatMul(), x, s.constant(data)))
+    s.check(Machine(target))
+
+
+@pytest.mark.parametrize("least", [-128, -3], ids=["signed", "rectified"])
+def test_requantising_by_floats_is_right_for_every_sum(sketch, least):
+    s, machine, channels = sketch, MACHINES["avx2x1"], 8
+    x = s.apply(ops.Recode(DType.i32), s.given(np.arange(-(2**15), 2**15, dtype=np.int16)[:, None]))
+    for _ in range(6):
+        biased = s.map("add", x, s.constant(np.int32([[s.between(-9000, 9000)] * channels])))
+        scale = s.constant(np.exp(s.numbers((1, channels), DType.f64) / 2) / 100)
+        s.keep(s.apply(ops.Requantize("twice", DType.i8, -3, least, 127), biased, scale))
+    lowered = run_passes(s.graph(), pipeline(machine.target))
+    bodies = (node.op.body for node in lowered.nodes if isinstance(node.op, ops.Fused))
+    proved = sum(node.op == ops.Map("fma") for body in bodies for node in body.nodes)
+    assert proved >= 3
+    s.check(machine)
+
+
+@pytest.mark.parametrize(
+    ("name", "mnemonics"),
+    [
+        ("x86-avx2", ["vpmaddwd", "vpmaddubsw"]),
+        ("x86-avx512", ["vpmaddwd", "vpmaddubsw"]),
+        ("x86-avx-vnni", ["{vex}\tvpdpbusd", "{vex}\tvpdpwssd"]),
+        ("x86-avx512-vnni", ["vpdpbusd", "vpdpwssd"]),
+        ("cortex-a53", ["smlal"]),
+        ("cortex-a76", ["sdot"]),
+        ("neoverse-n2", ["smmla"]),
+    ],
+)
+def test_each_target_uses_its_instructions(sketch, name, mnemonics):
+    for weight in (50, 200):
+        x = centred(sketch, bytes_input(sketch, 4, 16))
+        sketch.keep(sketch.apply(ops.MatMul(), x, sketch.constant(np.full((16, 16), weight, "i2"))))
+    code = compile_graph(sketch.graph(), targets.find(name), 1).assembly()
+    assert [mnemonic for mnemonic in mnemonics if f"\t{mnemonic}\t" not in code] == []
 
 
 @pytest.mark.parametrize("rounding", ["even", "twice", "once", "short"])

@@ -15,7 +15,9 @@ from functools import reduce
 from math import prod
 from typing import NamedTuple
 
-from edgekiln.dtypes import Array
+import numpy as np
+
+from edgekiln.dtypes import Array, DType
 from edgekiln.ir import Index
 from edgekiln.kernels.kernel import Box, FusedKernel
 from edgekiln.kernels.memory import Memory, lane
@@ -23,12 +25,14 @@ from edgekiln.kernels.panels import LiveWeights, PackedWeights, Panel, Weights
 from edgekiln.loops import Span, Value, Variable
 from edgekiln.loops.matrix import multiply_accumulate, spread
 from edgekiln.ops import with_axis
+from edgekiln.ops.bounds import bounds_of
 from edgekiln.schedule.instructions import Route, choose_route
 from edgekiln.schedule.tiles import Product, tile_product
 from edgekiln.symbolic import Dim, ceil_div, maximum, product, typical, upper
 
 _UNROLLED_STEPS = 4
 _LINE_BYTES = 64
+_MOST_PIXELS_FOR_STREAMING = 8
 _MOST_TILES_WORTH_PREFETCHING = 64  # With more, the first tile's misses hardly count.
 
 
@@ -88,7 +92,12 @@ class ContractionKernel(FusedKernel):
         if data is None:
             self.weights = LiveWeights(self.memory(right), self.weight_index, i.n, tiling.depth)
         else:
+            # Weights that few pixels share come from far memory, so their size is what counts.
+            is_streamed = sizes.images * sizes.rows * sizes.width <= _MOST_PIXELS_FOR_STREAMING
+            if is_streamed and not self.site.packs_alike and i.right == DType.i16:
+                data = data.astype(np.int8) if bounds_of(right).fit(DType.i8) else data
             self.weights = PackedWeights(self.site, data, i, tiling)
+        self._stored_as = None if data is None else data.dtype
         vectors = typical(self.anchor.result.type.size) / i.n
         self.cycles = tiling.cycles + int(vectors * self.pointwise_cycles)
         self._taps = sizes.taps
@@ -98,7 +107,7 @@ class ContractionKernel(FusedKernel):
         self._overreads = i.k > 1 and i.left.is_integer and is_padded and is_run
 
     def signature(self) -> Hashable:
-        return super().signature(), self.route, self._overreads
+        return super().signature(), self.route, self._stored_as, self._overreads
 
     def compute(self, box: Box) -> None:
         b, i = self.b, self.instruction
@@ -193,12 +202,16 @@ class ContractionKernel(FusedKernel):
 
     def _finish(self, sums: list[list[Variable]], tile: Tile, panel: Panel) -> None:
         m, n = self.instruction.m, self.instruction.n
+        # Two vectors become narrow in the steps that one would take, unless a masked store does it.
+        is_narrowed = self.output.dtype.size < self.instruction.accumulator.size
+        together = 2 if is_narrowed and not self.site.target.has_masks else 1
         for number, pixel in enumerate(tile.pixels):
             first_lane = number % m * n
-            for offset, total in zip(range(0, panel.width, n), sums[number // m], strict=True):
-                lanes = min(n, panel.width - offset)
+            row = [total.shuffle(range(first_lane, first_lane + n)) for total in sums[number // m]]
+            for offset in range(0, panel.width, together * n):
+                lanes = min(together * n, panel.width - offset)
                 channel = pixel[self.axis] + panel.start + offset + lane(lanes)
-                vector = total.shuffle(range(first_lane, first_lane + lanes))
+                vector = reduce(Value.joined, row[offset // n :][:together]).shuffle(range(lanes))
                 self.finish(with_axis(pixel, self.axis, channel), vector)
 
     def _prefetcher(self, panel: Panel, box: Box) -> Callable[[], None]:

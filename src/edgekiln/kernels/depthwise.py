@@ -109,7 +109,9 @@ class DepthwiseKernel(SlidingKernel):
 
 
 def _interleaved(rows: list[Value], k: int) -> Value:
-    """Missing rows meet zero weights, so the last stands in for them."""
-    n = rows[0].lanes
+    """Missing rows meet zero weights, so they hold whatever is cheapest."""
+    first, n = rows[0], rows[0].lanes
+    if len(rows) == 1:
+        return first.reinterpret(first.dtype.unsigned).convert(DType.u32).reinterpret(first.dtype)
     picks = [min(t, len(rows) - 1) * n + j for j in range(n) for t in range(k)]
     return reduce(Value.joined, rows).shuffle(picks)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from edgekiln.dtypes import Array
+from edgekiln.dtypes import Array, DType
 from edgekiln.ir import Index
 from edgekiln.kernels.memory import Memory, lane
 from edgekiln.kernels.site import Site
@@ -37,7 +37,7 @@ class PackedWeights:
 
     def __init__(self, site: Site, data: Array, instruction: Instruction, tiling: Tiling) -> None:
         """`data` is [matrix, channel, tap, depth]."""
-        self._b, self._instruction = site.b, instruction
+        self._b, self._instruction, self._dtype = site.b, instruction, DType.of(data)
         n, k = instruction.n, instruction.k
         matrices, channels, taps, depth = map(int, data.shape)
         self._channels, self._taps, self._depth = channels + -channels % n, taps, depth + -depth % k
@@ -55,14 +55,15 @@ class PackedWeights:
     def load(self, panel: Panel, tap: Dim, k: Dim, offset: int) -> Value:
         i = self._instruction
         within = (tap * self._block_depth + k) * self._stored_width(panel) + offset * i.k
-        return self._b.load(self._pointer, self._start(panel) + within, i.right, i.n * i.k)
+        stored = self._b.load(self._pointer, self._start(panel) + within, self._dtype, i.n * i.k)
+        return stored.convert(i.right)
 
     def block_bytes(self, panel: Panel) -> int:
         elements = self._taps * self._block_depth * self._stored_width(panel)
-        return elements * self._instruction.right.size
+        return elements * self._dtype.size
 
     def next_block(self, panel: Panel) -> Value:
-        start = self._start(panel) * self._instruction.right.size
+        start = self._start(panel) * self._dtype.size
         return self._b.advance(self._pointer, start + self.block_bytes(panel))
 
     def _start(self, panel: Panel) -> Dim:

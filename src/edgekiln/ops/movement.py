@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
@@ -189,9 +189,10 @@ class Concat(Op):
 
     def infer(self, *operands: TensorType) -> TensorType:
         require(operands and all(0 <= self.axis < x.rank for x in operands), "no such axis")
-        others = {replace(x, shape=with_axis(x.shape, self.axis, 0), layout=None) for x in operands}
+        others = {(x.dtype, with_axis(x.shape, self.axis, 0)) for x in operands}
+        codes = {x.quantization for x in operands} - {None}
         listed = ", ".join(map(str, operands))
-        require(len(others) == 1, f"cannot join {listed} along axis {self.axis}")
+        require(len(others) == 1 >= len(codes), f"cannot join {listed} along axis {self.axis}")
         length = sum(x.shape[self.axis] for x in operands)
         return moved(operands[0], with_axis(operands[0].shape, self.axis, length))
 

@@ -29,7 +29,8 @@ class _Group:
             return node.result.shape == self._shape and (is_pointwise or self.anchor is None)
         assert self.anchor is not None
         reads_once = isinstance(self.anchor.op, Reduce) and self.feeding_anchor.issuperset(users)
-        is_free = is_pointwise and not is_epilogue
+        widens = node.result.dtype.size > node.inputs[0].dtype.size
+        is_free = is_pointwise and (widens or not is_epilogue)
         return reads_once and is_free and node.result.shape == self.anchor.inputs[0].shape
 
     def add(self, node: Node, users: Sequence[Node] = ()) -> None:
@@ -69,14 +70,16 @@ def fuse(graph: Graph) -> Graph:
 
 
 def _epilogues(graph: Graph, users: Mapping[Value, list[Node | None]]) -> set[Node]:
-    """The anchors, and the pointwise nodes that are the only use of an anchor's result."""
+    """The anchors, and the pointwise nodes that follow them with nothing stored on the way."""
     found: set[Node] = set()
     for node in graph.nodes:
         if isinstance(node.op, Pointwise):
             sources = (
                 x for x in node.inputs if x.producer in found and x.shape == node.result.shape
             )
-            if any(all(user is node for user in users[x]) for x in sources):
+            if any(
+                all(user and isinstance(user.op, Pointwise) for user in users[x]) for x in sources
+            ):
                 found.add(node)
         elif not isinstance(node.op, _NO_KERNEL | Sequential):
             found.add(node)

@@ -1,5 +1,6 @@
 """Chooses a contraction's instruction, from the target's table and from the weights themselves."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,11 @@ def choose_route(
     for i in target.instructions:
         if (i.left, i.right, i.accumulator) != types or (lanewise and (i.m > 1 or i.partial)):
             continue
-        if steps := steps_per_flush(weights, i) if i.partial else 1:
-            return Route(i, steps)
+        if not i.partial:
+            return Route(i)
+        if steps := steps_per_flush(weights, i):
+            # The operands of all those steps are in registers together.
+            return Route(replace(i, spare_registers=i.spare_registers + steps), steps)
     return Route(target.plain_instruction(*types))
 
 

@@ -25,6 +25,8 @@ def multiply_accumulate(
         match name:
             case "pmaddwd":
                 sums = add(sums, e.intrinsic(sums.type, f"x86.{_PMADDWD[n]}", *pair))
+                # An empty barrier, or LLVM regroups the additions into trees and spills them.
+                sums = e.value(sums.type, f'call {sums.type} asm "", "=v,0"({sums}) memory(none)')
             case "vpdpbusd" | "vpdpwssd":
                 sums = e.intrinsic(sums.type, f"x86.avx512.{name}.{32 * n}", sums, *pair)
             case "sdot" | "smmla":
@@ -39,6 +41,11 @@ def multiply_high(e: Emitter, target: Target, type: Type, x: Term, y: Term) -> T
     lanes = register_lanes(type.lanes)
     if target.architecture == "aarch64" and lanes in (2, 4):
         return e.intrinsic(x.type, f"aarch64.neon.sqrdmulh.v{lanes}i32", x, y)
+    if lanes > target.lanes(DType.i32):
+        half, parts = Type(DType.i32, lanes // 2), (range(lanes // 2), range(lanes // 2, lanes))
+        halves = ([e.shuffle("i32", term, None, part) for term in (x, y)] for part in parts)
+        low, high = (multiply_high(e, target, half, *pair) for pair in halves)
+        return e.shuffle("i32", low, high, range(lanes))
     wide = Type(DType.i64, max(lanes // 2, 1))
 
     def by(instruction: str, term: Term, number: int) -> Term:

@@ -2,7 +2,6 @@
 
 import math
 
-from edgekiln.dtypes import DType
 from edgekiln.loops import ir
 from edgekiln.loops.builder import Value
 from edgekiln.loops.maths.floats import FORMATS, bits, with_sign_of
@@ -83,7 +82,7 @@ def shift_right(x: Value, count: Value) -> Value:
     """A count that is negative or beyond the width leaves only the sign."""
     last = 8 * x.dtype.size - 1
     if x.dtype.is_signed:  # In the form that one instruction does.
-        capped = minimum(count.reinterpret(DType(f"u{x.dtype.value}")), last)
+        capped = minimum(count.reinterpret(x.dtype.unsigned), last)
         return x.apply("shr", capped.reinterpret(x.dtype))
     within = count & last
     return within.equals(count).select(x.apply("shr", within), 0)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from edgekiln.dtypes import Array, DType
-from edgekiln.ir import Node, Value
+from edgekiln.ir import Node, Op, Value
 from edgekiln.ops import Conv, MatMul, Pad, Recode
 from edgekiln.ops.bounds import bounds_of
 from edgekiln.passes.integers.term import Term
@@ -47,30 +47,42 @@ def rules(target: Target) -> tuple[Rule, ...]:
         instruction = found and byte_instruction(node, target)
         if not (found and instruction and weights is not None):
             return None
-        (x, centre), op = found, node.op
+        x, centre = found
         least, most = x.dtype.limits
         if x.dtype != instruction.left or not least <= -centre.offset <= most:
             return None
-        if isinstance(op, Conv) and (centre.offset or _joins_columns(op, weights, instruction)):
-            x = b.apply(Pad((0, 0, *op.before), (0, 0, *op.after), -centre.offset), x)
-            op = replace(op, before=(0, 0), after=(0, 0))
-        sums = Term(b, b.apply(op, x, b.constant(weights.astype(np.int8))))
-        return (sums + (centre.offset * _totals(node, weights)).astype(np.int32)).value
+        sums = _contracted(b, node.op, x, weights.astype(np.int8), -centre.offset, instruction)
+        return (Term(b, sums) + (centre.offset * _totals(node, weights)).astype(np.int32)).value
+
+    @rule(Conv | MatMul)
+    def multiply_shorts(b: Rewriter, node: Node) -> Replacement:
+        """Instructions take both operands in one width."""
+        x, weights = node.inputs
+        if x.dtype != DType.i16 or weights.constant is None or weights.dtype == DType.u16:
+            return None
+        data = weights.constant.astype(np.int16)
+        instruction = choose_route(target, x.dtype, data, DType.i32).instruction
+        if weights.dtype == x.dtype and not _needs_whole_rows(node.op, data, instruction):
+            return None
+        return _contracted(b, node.op, x, data, 0, instruction)
 
     return multiply_bytes, multiply_shorts
 
 
-@rule(Conv | MatMul)
-def multiply_shorts(b: Rewriter, node: Node) -> Replacement:
-    x, weights = node.inputs
-    if x.dtype == DType.i16 and weights.dtype in _BYTES and weights.constant is not None:
-        return b.apply(node.op, x, b.constant(weights.constant.astype(np.int16)))
-    return None
+def _contracted(
+    b: Rewriter, op: Op, x: Value, weights: Array, fill: int, instruction: Instruction
+) -> Value:
+    """A window skips its padding, which is the same as filling it with 0 and with nothing else."""
+    if isinstance(op, Conv) and (fill or _needs_whole_rows(op, weights, instruction)):
+        x = b.apply(Pad((0, 0, *op.before), (0, 0, *op.after), fill), x)
+        op = replace(op, before=(0, 0), after=(0, 0))
+    return b.apply(op, x, b.constant(weights))
 
 
-def _joins_columns(op: Conv, weights: Array, instruction: Instruction) -> bool:
-    """With very few channels, a kernel reads a window's row as one run, which must be whole."""
-    return op.groups == 1 and weights.shape[1] < instruction.k
+def _needs_whole_rows(op: Op, weights: Array, instruction: Instruction) -> bool:
+    """With very few channels, a kernel reads a window's row as one run, unless padding cuts it."""
+    is_cut = isinstance(op, Conv) and op.groups == 1 and op.before[1] + op.after[1] > 0
+    return is_cut and weights.shape[1] < instruction.k
 
 
 def _totals(node: Node, weights: Array) -> Array:

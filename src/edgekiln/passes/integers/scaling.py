@@ -39,7 +39,7 @@ def requantize(b: Rewriter, node: Node) -> Replacement:
     op, (x, scale) = node.op, (Term(b, value) for value in node.inputs)
     assert isinstance(op, Requantize)
     if op.rounding == "even":
-        return _by_floats(x, scale, op).cast(op.dtype).value
+        return _by_floats(x, scale, op).value
     assert scale.value.constant is not None
     fixed = FixedPoint.of(scale.value.constant)
     size = bounds_of(x.value).magnitude << int(fixed.exponent.max(initial=0))
@@ -47,10 +47,10 @@ def requantize(b: Rewriter, node: Node) -> Replacement:
     if op.rounding == "twice" and is_roomy:
         steps = _in_32_bits(x.cast(DType.i32), fixed, op) + op.zero
         is_held = op.least <= op.zero - size and op.zero + size <= op.most
-        return (steps if is_held else steps.clip(op.least, op.most)).cast(op.dtype).value
+        return (steps.cast(op.dtype) if is_held else _narrowed(steps, op)).value
     fixed = fixed.shortened() if op.rounding == "short" else fixed
     steps = _in_64_bits(x.cast(DType.i64), fixed, op, size) + op.zero
-    return steps.clip(op.least, op.most).cast(op.dtype).value
+    return _narrowed(steps, op).value
 
 
 def _by_floats(x: Term, scale: Term, op: Requantize) -> Term:
@@ -58,8 +58,14 @@ def _by_floats(x: Term, scale: Term, op: Requantize) -> Term:
     if x.value.dtype.is_integer and factors is not None:
         largest = bounds_of(x.value).magnitude * float(np.abs(factors).max(initial=0))
         if largest < 2**30:  # Clamping integers is cheaper: it merges with making them narrow.
-            return (_nearest(product) + op.zero).clip(op.least, op.most)
-    return _nearest(_held(product, op.least - op.zero, op.most - op.zero)) + op.zero
+            return _narrowed(_nearest(product) + op.zero, op)
+    return (_nearest(_held(product, op.least - op.zero, op.most - op.zero)) + op.zero).cast(
+        op.dtype
+    )
+
+
+def _narrowed(x: Term, op: Requantize) -> Term:
+    return x.narrowed(op.dtype, op.least, op.most)
 
 
 def _held(x: Term, least: Operand, most: Operand) -> Term:

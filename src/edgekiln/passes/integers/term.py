@@ -41,6 +41,15 @@ class Term:
     def clip(self, least: Operand, most: Operand) -> Term:
         return self.map("max", least).map("min", most)
 
+    def narrowed(self, dtype: DType, least: int, most: int) -> Term:
+        """Held within a range of a narrower type. Saturating first is one step on most targets."""
+        if dtype.size >= self.value.dtype.size or self.value.dtype.size > 4:
+            return self.clip(least, most).cast(dtype)
+        floor, ceiling = dtype.limits
+        x = self.clip(floor, ceiling).cast(dtype)
+        x = x.map("max", least) if least > floor else x
+        return x.map("min", most) if most < ceiling else x
+
     def __add__(self, other: Operand) -> Term:
         return self.map("add", other)
 
