@@ -3,6 +3,8 @@ import onnx
 import pytest
 
 from edgekiln.analysis.difference import difference
+from edgekiln.dtypes import DType
+from edgekiln.names import as_in_source, recoded_name, untransposed_name
 from tests.frontends.onnx_models import floats, ints, model, node
 
 
@@ -81,3 +83,10 @@ def test_difference(actual, expected, error):
     found = difference(actual, expected)
     assert found.error == error
     assert found.within(1) == (found.mismatch is None) == (error is not None)
+
+
+def test_recoded_and_transposed_layers_go_by_their_source_names():
+    stored = np.int16([[[0, 255, 7]]])
+    name = recoded_name(untransposed_name("a (b)", (2, 0, 1)), DType.i8, 128)
+    found, array = as_in_source(name, stored)
+    assert (found, array.dtype, array.tolist()) == ("a (b)", np.int8, [[[-128]], [[127]], [[-121]]])

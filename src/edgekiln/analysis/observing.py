@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 from edgekiln.dtypes import Array
+from edgekiln.names import as_in_source
 from edgekiln.package import Layer
 from edgekiln.runtime import Executable, Runner
 
@@ -26,7 +28,8 @@ def trace(runner: Runner, inputs: Mapping[str, Array]) -> Trace:
 
     def keep(done: int, result_of: Callable[[Layer], Array]) -> None:
         if done and (layer := layers[done - 1]).result.name:
-            results.append((layer, result_of(layer)))
+            name, array = as_in_source(layer.result.name, result_of(layer))
+            results.append((replace(layer, result=replace(layer.result, name=name)), array))
 
     return Trace(results, runner.run(inputs, keep))
 

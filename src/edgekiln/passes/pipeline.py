@@ -40,11 +40,13 @@ def _for_integers(target: Target) -> tuple[Pass, ...]:
     tidy = *no_ops.RULES, *recoding.RULES
     proved = [proved_floats.requantize_by_floats] if target.has_fma else []
     return (
-        rewriting("merge_recodes", *tidy),
+        rewriting(
+            "merge_recodes", *tidy, recoding.move_before_widening, recoding.quantize_by_requantizing
+        ),
+        Pass("widen_for_each_reader", recoding.widen_for_each_reader),
         Pass("choose_codes", partial(codes.choose_codes, target=target)),
         rewriting("write_codes", cleanup.fold_constants, *tidy),
         rewriting("choose_instructions", *tidy, *contractions.rules(target)),
-        Pass("widen_for_each_reader", recoding.widen_for_each_reader),
         rewriting("lower_scaling", *no_ops.RULES, recoding.idle_recode, *proved, *scaling.RULES),
     )
 

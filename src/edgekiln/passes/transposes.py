@@ -1,6 +1,7 @@
 """Rules that merge transposes and reshapes, and move them out of the way of fusion."""
 
-from edgekiln.ir import Node, Value
+from edgekiln.ir import Node, Op, Value
+from edgekiln.names import untransposed_name
 from edgekiln.ops import Broadcast, Concat, Pad, Pointwise, Reindex, Reshape, Transpose
 from edgekiln.passes.rewrite import Replacement, Rewriter, rule
 
@@ -8,6 +9,7 @@ from edgekiln.passes.rewrite import Replacement, Rewriter, rule
 @rule(Transpose)
 def merge_transposes(b: Rewriter, node: Node) -> Replacement:
     (x,) = node.inputs
+    _hand_name_up(node.result, node.op, x)
     if isinstance(node.op, Transpose) and isinstance(x.op, Transpose):
         order = tuple(x.op.order[axis] for axis in node.op.order)
         return b.apply(Transpose(order), *x.operands)
@@ -47,7 +49,15 @@ def compute_before_reordering(b: Rewriter, node: Node) -> Replacement:
     operands = [b.apply(undo, b.apply(Broadcast(shape), operand)) for operand in node.inputs]
     if any(x.shape == moved.operands[0].shape and _reorders_a_result(x) for x in operands):
         return None  # The reordering would only move to another operand, and from there back.
-    return b.apply(moved.op, b.apply(node.op, *operands))
+    result = b.apply(node.op, *operands)
+    _hand_name_up(node.result, moved.op, result)
+    return b.apply(moved.op, result)
+
+
+def _hand_name_up(named: Value, op: Op, operand: Value) -> None:
+    """A transpose may cancel. Its operand then stands for it when layers are compared."""
+    if isinstance(op, Transpose) and not operand.name:
+        operand.name = untransposed_name(named.name, op.order)
 
 
 def _reorders_a_result(value: Value) -> bool:

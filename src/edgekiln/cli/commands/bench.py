@@ -130,7 +130,7 @@ def _show(report: _Report) -> None:
     say(f"Target   {report.target}, {counted(report.threads, 'thread')}")
     for name, shape in report.shapes.items():
         say(f"Input    {name} {shape}")
-    say(f"Peak     {peak:.1f} GMAC/s (measured on one core, times {report.peak_cores})")
+    say(f"Peak     {peak:.1f} GMAC/s in fp32 (measured on one core, times {report.peak_cores})")
     say(f"Overall  {rate:.1f} GMAC/s, {rate / peak:.0%} of the peak")
     spread = f"median of {report.runs} runs; best {report.best_ms:.3f} ms"
     say(f"Latency  {report.median_ms:.3f} ms ({spread})", bold=True)

@@ -11,6 +11,9 @@ from edgekiln.targets import BOARDS, TARGETS, Target, detect_host
 _VERIFIED = {"x86_64": "on hardware", "aarch64": "only under QEMU"}
 """Where each architecture's code has been executed."""
 
+_EMULATED = {"avx512f", "avx_vnni"}
+"""Features whose integer kernels have been executed only under Bochs."""
+
 _WAYS = {"native": "natively", "qemu": "under QEMU", "no": "no"}
 
 
@@ -63,5 +66,7 @@ def _entry(target: Target) -> _Entry:
         vector_bits=8 * target.vector_bytes,
         runs_here=way,
         obstacle=obstacle,
-        verified=_VERIFIED[target.architecture],
+        verified="int8 only in an emulator"
+        if target.requires & _EMULATED
+        else _VERIFIED[target.architecture],
     )

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 from edgekiln.dtypes import DType
 from edgekiln.ir import Builder, Graph, Node, Value
+from edgekiln.names import recoded_name
 from edgekiln.ops import Concat, Gather, Pad, Pool, Recode, Reindex, Split
-from edgekiln.passes.integers.contractions import byte_instruction, centred_bytes
+from edgekiln.passes.integers.contractions import byte_instruction, centred_bytes, code_for
 from edgekiln.targets import Target
 
 
@@ -21,7 +22,11 @@ def choose_codes(graph: Graph, target: Target) -> Graph:
     b = Builder()
 
     def stored(old: Value, new: Value) -> Value:
-        return b.apply(codes[old], new) if old in codes else new
+        return named(old, b.apply(codes[old], new)) if old in codes else new
+
+    def named(old: Value, new: Value) -> Value:
+        new.name = recoded_name(old.name, old.dtype, codes[old].offset)
+        return new
 
     def plain(old: Value) -> Value:
         code = codes.get(old)
@@ -34,7 +39,9 @@ def choose_codes(graph: Graph, target: Target) -> Graph:
         if (moved := _moved(node)) and (code := codes.get(moved[0])):
             op = node.op
             op = replace(op, value=op.value + code.offset) if isinstance(op, Pad) else op
-            results = b.apply_many(op, *(values[x] for x in node.inputs))
+            results = tuple(
+                map(named, node.results, b.apply_many(op, *(values[x] for x in node.inputs)))
+            )
         else:
             copies = b.copy(node, list(map(plain, node.inputs)))
             results = tuple(map(stored, node.results, copies))
@@ -59,11 +66,8 @@ def _codes(graph: Graph, target: Target) -> dict[Value, Recode]:
     for node in graph.nodes:
         if found := centred_bytes(node):
             x, centre = found
-            if instruction := byte_instruction(node, target):
-                offset = instruction.left.limits[0] - x.dtype.limits[0]
-                wishes[x].append(Recode(instruction.left, offset))
-            else:
-                wishes[x].append(centre)
+            instruction = byte_instruction(node, target)
+            wishes[x].append(code_for(instruction, x) if instruction else centre)
         for operand in _moved(node):
             neighbours[operand] += node.results
             for result in node.results:

@@ -39,6 +39,11 @@ def byte_instruction(node: Node, target: Target) -> Instruction | None:
     return None
 
 
+def code_for(instruction: Instruction, x: Value) -> Recode:
+    """What makes bytes signed or unsigned, as the instruction takes them."""
+    return Recode(instruction.left, instruction.left.limits[0] - x.dtype.limits[0])
+
+
 def rules(target: Target) -> tuple[Rule, ...]:
     @rule(Conv | MatMul)
     def multiply_bytes(b: Rewriter, node: Node) -> Replacement:
@@ -49,10 +54,12 @@ def rules(target: Target) -> tuple[Rule, ...]:
             return None
         x, centre = found
         least, most = x.dtype.limits
-        if x.dtype != instruction.left or not least <= -centre.offset <= most:
+        if not least <= -centre.offset <= most:
             return None
-        sums = _contracted(b, node.op, x, weights.astype(np.int8), -centre.offset, instruction)
-        return (Term(b, sums) + (centre.offset * _totals(node, weights)).astype(np.int32)).value
+        code = code_for(instruction, x)
+        x, zero = b.apply(code, x), code.offset - centre.offset
+        sums = _contracted(b, node.op, x, weights.astype(np.int8), zero, instruction)
+        return (Term(b, sums) + (-zero * _totals(node, weights)).astype(np.int32)).value
 
     @rule(Conv | MatMul)
     def multiply_shorts(b: Rewriter, node: Node) -> Replacement:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from edgekiln.ir import Builder, Graph, Node, Value
 from edgekiln.ops import (
     Dequantize,
@@ -50,9 +52,17 @@ def recode_when_rounding(b: Rewriter, node: Node) -> Replacement:
         zero, lo, hi = (number + op.offset for number in (old.zero, old.least, old.most))
         if least <= lo and hi <= most:
             return b.apply(Requantize(old.rounding, op.dtype, zero, lo, hi), *x.operands)
-    if isinstance(old, Quantize) and (least - op.offset, most - op.offset) == x.dtype.limits:
-        return b.apply(old, *x.operands[:2], b.apply(op, x.operands[2]))
     return None
+
+
+@rule(Quantize)
+def quantize_by_requantizing(b: Rewriter, node: Node) -> Replacement:
+    """With one zero point, which can then take part in a code."""
+    x, scale, zero = node.inputs
+    if zero.constant is None or zero.constant.size != 1:
+        return None
+    op = Requantize("even", zero.dtype, zero.constant.item(), *zero.dtype.limits)
+    return b.apply(op, b.map("div", x, scale), b.constant(np.ones(zero.constant.shape, np.float32)))
 
 
 @rule(Reindex | Pad)
@@ -98,10 +108,4 @@ def widen_for_each_reader(graph: Graph) -> Graph:
     return b.finish({name: values[x] for name, x in graph.outputs.items()}).without_dead_nodes()
 
 
-RULES = (
-    idle_recode,
-    merge_recodes,
-    recode_when_rounding,
-    move_before_widening,
-    merge_integer_constants,
-)
+RULES = (idle_recode, merge_recodes, recode_when_rounding, merge_integer_constants)
