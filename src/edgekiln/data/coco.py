@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -26,12 +27,12 @@ class Annotations:
         self._path = path
         try:
             file = json.loads(read_text(path, "labels"))
-            ids = ByName(((x["file_name"], x["id"]) for x in file["images"]), path)
+            ids = ByName(((x["file_name"], _id(x["id"])) for x in file["images"]), path)
             self._images = [ids[name] for name in names]
-            self._categories = sorted(x["id"] for x in file["categories"])
+            self._categories = sorted({int(x["id"]) for x in file["categories"]})
             wanted = set(self._images)
-            self._truth = [_truth(x) for x in file["annotations"] if x["image_id"] in wanted]
-        except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as fault:
+            self._truth = [_truth(x) for x in file["annotations"] if _id(x["image_id"]) in wanted]
+        except (KeyError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as fault:
             reason = f"{fault} is missing" if isinstance(fault, KeyError) else fault
             raise InputError(f"{str(path)!r} is not a file of COCO annotations: {reason}") from None
         if len(wanted) < len(names):
@@ -62,8 +63,9 @@ class Annotations:
                     f"{len(self._categories)} categories; it must list all of the model's"
                 )
             box = [left, top, right - left, bottom - top]
-            record = {"image_id": image, "category_id": self._categories[label], "bbox": box}
-            yield {**_truth(record), "score": score}
+            if math.isfinite(sum(box)):
+                record = {"image_id": image, "category_id": self._categories[label], "bbox": box}
+                yield {**_truth(record), "score": score}
 
     def _indexed(self, records: Sequence[Record]) -> object:
         from pycocotools.coco import COCO
@@ -79,12 +81,19 @@ class Annotations:
         return index
 
 
+def _id(image: object) -> str:
+    """Tools write numbers, numbers in quotes, or names."""
+    return str(int(image) if isinstance(image, float) else image)
+
+
 def _truth(record: Record) -> Record:
     """Labelling tools leave out what they have no use for."""
     _, _, width, height = box = list(map(float, record["bbox"]))
+    if not math.isfinite(sum(box)):
+        raise ValueError(f"a box is {box}")
     return {
-        "image_id": record["image_id"],
-        "category_id": record["category_id"],
+        "image_id": _id(record["image_id"]),
+        "category_id": int(record["category_id"]),
         "bbox": box,
         "area": float(record.get("area") or width * height),
         "iscrowd": int(record.get("iscrowd") or 0),

@@ -16,7 +16,8 @@ from edgekiln.files import read_text
 
 _T = TypeVar("_T")
 
-_INDEX = re.compile(r"([0-9]{1,9})(?:[.,]0*)?|[0-9]\.[0-9]+e\+0[0-8]")  # As NumPy saves it, too.
+_NUMBER = re.compile(r"[0-9]{1,9}([.,][0-9]*)?([eE]\+?0?[0-8])?")  # NumPy saves 3 as 3.0e+00.
+_MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}[.,]000")
 _CLASS_HEADING = re.compile("label|class|target|categor", re.IGNORECASE)
 _FILE_HEADING = re.compile("file|path|image|img", re.IGNORECASE)
 
@@ -106,7 +107,7 @@ def _table(path: Path) -> list[tuple[str, int]]:
         cells = _cells(line, separator)
         if entry := _entry(cells, heading):
             found.append(entry)
-        elif not found and not any(map(_INDEX.fullmatch, cells)):
+        elif not found and not any(map(_NUMBER.fullmatch, cells)):
             heading = cells
         else:
             raise InputError(
@@ -135,9 +136,12 @@ def _entry(cells: list[str], heading: list[str]) -> tuple[str, int] | None:
         return [i for i in columns if i < len(heading) and pattern.search(heading[i])] or columns
 
     filled = [i for i, cell in enumerate(cells) if cell]
-    numbers = headed([i for i in filled if _INDEX.fullmatch(cells[i])], _CLASS_HEADING)
+    numbers = headed([i for i in filled if _NUMBER.fullmatch(cells[i])], _CLASS_HEADING)
     numbers = numbers[1:] if numbers == filled and len(filled) == 2 else numbers
     if len(numbers) != 1:
         return None
     others = headed([i for i in filled if i not in numbers], _FILE_HEADING)
-    return cells[others[0]] if others else "", int(float(cells[numbers[0]].replace(",", ".")))
+    index = float((cell := cells[numbers[0]]).replace(",", "."))
+    if index % 1 or _MAYBE_THOUSANDS.fullmatch(cell):
+        return None
+    return cells[others[0]] if others else "", int(index)

@@ -67,4 +67,4 @@ def demo(
         say(f"ResNet-50 ran on {job.target.name} under QEMU, where timing means nothing.")
     else:
         used = counted(runner.manifest.threads, "thread")
-        say(f"ResNet-50 takes {median_ms:.1f} ms on {job.target.name} with {used}.")
+        say(f"Resizing and ResNet-50 take {median_ms:.1f} ms on {job.target.name} with {used}.")
