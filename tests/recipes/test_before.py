@@ -77,7 +77,10 @@ GREY = np.asarray(Image.fromarray(PIXELS).convert("L"), np.float32)
 @pytest.mark.parametrize(
     ("keys", "expected"),
     [
-        ("channels = 'BGR'\nmean = [1, 2, 3]", PLANES[None, ::-1] - np.float32([[[1]], [[2]], [[3]]])),
+        (
+            "channels = 'BGR'\nmean = [1, 2, 3]",
+            PLANES[None, ::-1] - np.float32([[[1]], [[2]], [[3]]]),
+        ),
         ("channels = 'gray'", GREY[None, ..., None]),
         ("channels = 'gray'\nrange = [1, 0]", 1 - GREY[None] / 255),
         ("range = [-1, 1]", (PLANES / 127.5 - 1).astype(np.float16)),

@@ -35,7 +35,9 @@ def peer(path):
 def test_efficientnet_classifies_as_it_does_after_pillow(tmp_path):
     path, pixels = published("efficientnet_lite0.onnx"), load_pixels(DEMO_PHOTO)
     text = "preset = 'imagenet'\n[input]\nrange = [0, 255]\nmean = 127\nstd = 128"
-    results = ek.compile(path, recipe=kitchen.written(tmp_path, text), threads=1).run({"image": pixels})
+    results = ek.compile(path, recipe=kitchen.written(tmp_path, text), threads=1).run(
+        {"image": pixels}
+    )
     x = (kitchen.centre_cropped(pixels, 256, 224).astype(np.float32) - 127) / 128
     weights = np.exp(peer(path)({"input": x.transpose(2, 0, 1)[None]})["logits"][0])
     assert results["classes"][0] == weights.argmax()

@@ -43,7 +43,9 @@ def test_the_manual_has_every_key_and_its_examples_load(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_windows_files_are_read(tmp_path, encoding):
-    (tmp_path / "r.toml").write_text("version = 1\npreset = 'yolox' # é\n", encoding, newline="\r\n")
+    (tmp_path / "r.toml").write_text(
+        "version = 1\npreset = 'yolox' # é\n", encoding, newline="\r\n"
+    )
     assert recipes.load(tmp_path / "r.toml") == recipes.load("yolox")
 
 

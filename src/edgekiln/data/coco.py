@@ -32,7 +32,14 @@ class Annotations:
             self._categories = sorted({int(x["id"]) for x in file["categories"]})
             wanted = set(self._images)
             self._truth = [_truth(x) for x in file["annotations"] if _id(x["image_id"]) in wanted]
-        except (KeyError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as fault:
+        except (
+            KeyError,
+            TypeError,
+            ValueError,
+            AttributeError,
+            ArithmeticError,
+            RecursionError,
+        ) as fault:
             reason = f"{fault} is missing" if isinstance(fault, KeyError) else fault
             raise InputError(f"{str(path)!r} is not a file of COCO annotations: {reason}") from None
         if len(wanted) < len(names):

@@ -27,19 +27,15 @@ class Scorer:
         halves = samples.halves
         self._halves = halves.for_scoring() if halves else None
         gives_boxes = bool(halves and halves.recipe.output.gives_boxes)
-        is_coco = isinstance(labels, Path) and labels.suffix.lower() == ".json"
-        if is_coco and not gives_boxes:
+        coco = labels if isinstance(labels, Path) and labels.suffix.lower() == ".json" else None
+        if coco and not gives_boxes:
             raise InputError("COCO annotations need a recipe that decodes boxes, such as 'yolox'")
-        if gives_boxes and not is_coco:
+        if gives_boxes and not coco:
             raise InputError("the recipe gives boxes, so the labels must be a COCO .json file")
-        self.metric = "mAP" if is_coco else "top-1"
+        self.metric = "mAP" if coco else "top-1"
         self._samples, names = samples.repeatable()
         self.count = len(names)
-        self._truth = (
-            Annotations(labels, names)
-            if is_coco and isinstance(labels, Path)
-            else read_classes(labels, names)
-        )
+        self._truth = Annotations(coco, names) if coco else read_classes(labels, names)
 
     def score(
         self, run: Run, progress: Callable[[int, int], None] = lambda done, total: None

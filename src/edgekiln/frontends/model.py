@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from edgekiln.dtypes import Array, DType
-from edgekiln.ir import Graph, Shape
+from edgekiln.ir import Graph, Quantization, Shape
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class DeclaredInput:
     shape: tuple[int | str | None, ...] | None
     default: tuple[int, ...] | None = None
     """The shape that the file suggests for when nobody chooses one."""
+    quantization: Quantization | None = None
 
 
 class SourceModel(Protocol):
@@ -27,6 +28,10 @@ class SourceModel(Protocol):
 
     @property
     def output_names(self) -> tuple[str, ...]: ...
+
+    @property
+    def output_quantizations(self) -> Mapping[str, Quantization]:
+        """What its integer outputs stand for, where the file says."""
 
     @property
     def external_files(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from edgekiln.dtypes import DType
 from edgekiln.errors import InputError
 from edgekiln.frontends import selection
 from edgekiln.frontends.tensor import Tensor, apply, concat
-from edgekiln.ir import Graph, Value
+from edgekiln.ir import Graph, Quantization, Value
 from edgekiln.recipes.fitting import Placement
 from edgekiln.recipes.keys import suggestion
 from edgekiln.recipes.recipe import Output
@@ -20,21 +20,29 @@ _KEEPS_VALUES = ops.Reindex | ops.Cast | ops.Quantize | ops.Dequantize
 
 
 def decoded(
-    output: Output, network: Graph, outputs: Mapping[str, Tensor], placements: Sequence[Placement]
+    output: Output,
+    network: Graph,
+    outputs: Mapping[str, Tensor],
+    quantizations: Mapping[str, Quantization],
+    placements: Sequence[Placement],
 ) -> Mapping[str, Tensor]:
     """`outputs` stand for those of `network`."""
     if output.decoder == "none":
         return outputs
     name = _chosen(output, list(outputs))
-    x, source = outputs[name].cast(DType.f32), network.outputs[name]
-    if quantization := source.type.quantization:
+    x, is_softmax = outputs[name].cast(DType.f32), _is_softmax(network.outputs[name])
+    if outputs[name].dtype.is_integer and (quantization := quantizations.get(name)):
+        # An integer softmax is many ops, and is known by a range that holds only 0 to 1.
+        least, most = outputs[name].dtype.limits
+        span = (most - least) * quantization.scales[0]
+        is_softmax |= quantization.zero_points == (least,) and span <= 1.001
         scales, zeros = (
             x.constant(np.array(numbers, np.float32)).along(quantization.axis or 0, x.rank)
             for numbers in (quantization.scales, quantization.zero_points)
         )
         x = (x - zeros) * scales
     if output.decoder == "top_k":
-        return _top_k(name, x, output.count, output.softmax and not _holds_probabilities(source))
+        return _top_k(name, x, output.count, output.softmax and not is_softmax)
     boxes, scores = _yolox(name, x, output.strides, placements)
     return _detections(boxes, scores, output, placements)
 
@@ -53,13 +61,9 @@ def _chosen(output: Output, names: list[str]) -> str:
     return name
 
 
-def _holds_probabilities(value: Value) -> bool:
-    if quantization := value.type.quantization:  # An integer softmax is many ops, but has no room.
-        (least, most), zero = value.dtype.limits, quantization.zero_points[0]
-        if zero == least and (most - least) * quantization.scales[0] <= 1:
-            return True
-    if isinstance(value.op, _KEEPS_VALUES):
-        return _holds_probabilities(value.operands[0])
+def _is_softmax(value: Value) -> bool:
+    while isinstance(value.op, _KEEPS_VALUES):
+        value = value.operands[0]
     return isinstance(value.op, ops.Softmax)
 
 

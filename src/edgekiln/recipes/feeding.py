@@ -7,8 +7,9 @@ import numpy as np
 
 from edgekiln.dtypes import Array, DType
 from edgekiln.errors import InputError
+from edgekiln.frontends.model import DeclaredInput
 from edgekiln.frontends.tensor import Tensor
-from edgekiln.ir import Quantization, TensorType
+from edgekiln.ir import Quantization
 from edgekiln.recipes.recipe import Input
 from edgekiln.runtime.signature import describe_shape
 
@@ -60,14 +61,14 @@ def find_slot(input: Input, name: str, shape: Sequence[object] | None) -> Slot:
     return Slot(name, (*[1] * len(dims[:-3]), *picture), is_planar)
 
 
-def fed(pixels: Tensor, input: Input, slot: Slot, type: TensorType) -> Tensor:
-    """From u8[3, h, w] in RGB to the model's input, whose type this is."""
+def fed(pixels: Tensor, input: Input, slot: Slot, own: DeclaredInput) -> Tensor:
+    """From u8[3, h, w] in RGB to the model's `own` input."""
     x = (pixels.flipped(0) if input.channels == "bgr" else pixels).cast(DType.f32)
     if input.channels == "gray":
         x = (x * _by_channel(x, _LUMA)).reduce("sum", [0]).map("round")
-    black, white = _levels(input, slot, type)
+    black, white = _levels(input, own)
     x = x * _by_channel(x, (white - black) / 255) + _by_channel(x, black)
-    x = (x if type.dtype.is_float else x.map("round")).cast(type.dtype)
+    x = (x if own.dtype.is_float else x.map("round")).cast(own.dtype)
     return (x if slot.is_planar else x.transpose(1, 2, 0)).reshape(*slot.shape)
 
 
@@ -75,18 +76,18 @@ def _by_channel(x: Tensor, numbers: object) -> Tensor:
     return x.constant(np.array(numbers, np.float32)).along(0, 3)
 
 
-def _levels(input: Input, slot: Slot, type: TensorType) -> tuple[Array, Array]:
+def _levels(input: Input, own: DeclaredInput) -> tuple[Array, Array]:
     """What black and white become in each channel."""
-    about = f"the model's input {slot.name!r}"
-    if type.dtype == DType.bool:
+    about = f"the model's input {own.name!r}"
+    if own.dtype == DType.bool:
         raise InputError(f"{about} is bool, which a recipe cannot give")
     ends = (np.array(input.range)[:, None] - input.mean) / input.std
-    if type.dtype.is_float:
+    if own.dtype.is_float:
         return ends[0], ends[1]
-    least, most = type.dtype.limits
-    if input.integers == "pixels" and type.dtype.size == 1:
+    least, most = own.dtype.limits
+    if input.integers == "pixels" and own.dtype.size == 1:
         return np.array([least]), np.array([most])
-    quantization = type.quantization or Quantization((1.0,), (0,))
+    quantization = own.quantization or Quantization((1.0,), (0,))
     stored = ends / quantization.scales + quantization.zero_points
     span, kept = np.ptp(stored), np.ptp(stored.clip(least, most))
     if kept < max(span * (1 - _MOST_CLIPPED), _FEWEST_STEPS):
@@ -94,7 +95,7 @@ def _levels(input: Input, slot: Slot, type: TensorType) -> tuple[Array, Array]:
             (x - quantization.zero_points[0]) * quantization.scales[0] for x in (least, most)
         )
         raise InputError(
-            f"{about} is {type.dtype.value} for numbers from {low:.3g} to {high:.3g}, but the "
+            f"{about} is {own.dtype.value} for numbers from {low:.3g} to {high:.3g}, but the "
             f"recipe gives {ends.min():.3g} to {ends.max():.3g}; change its range, mean and std"
         )
     return stored[0], stored[1]

@@ -41,7 +41,7 @@ class Halves:
     @cached_property
     def _before(self) -> runtime.Runner:
         b, sides = Builder(), (symbol(name, 1, LONGEST_SIDE) for name in ("height", "width"))
-        x, _ = self._model.before(b, self._model.network(), (*sides, 3))
+        x, _ = self._model.before(b, (*sides, 3))
         return _loaded(b.finish({self._model.slot.name: x.value}))
 
     @cached_property

@@ -30,18 +30,19 @@ class ModelWithRecipe:
         (own,) = bare.inputs
         self.slot = feeding.find_slot(recipe.input, own.name, shapes.get(own.name, own.shape))
         self.output_names = decoding.result_names(recipe.output, bare.output_names)
+        is_decoded = recipe.output.decoder != "none"
+        self.output_quantizations = {} if is_decoded else bare.output_quantizations
         self.external_files = bare.external_files
 
     def to_graph(
         self, shapes: Mapping[str, Shape], values: Mapping[str, Array] | None = None
     ) -> Graph:
         b, network = Builder(), self.network()
-        x, placements = self.before(b, network, shapes[IMAGE])
+        x, placements = self.before(b, shapes[IMAGE])
         copies = {network.inputs[0]: x.value}
         for node in network.nodes:
-            copies.update(
-                zip(node.results, b.copy(node, [copies[v] for v in node.inputs]), strict=True)
-            )
+            results = b.copy(node, [copies[value] for value in node.inputs])
+            copies.update(zip(node.results, results, strict=True))
         for value in copies.values():  # A name must still tell which tensor is meant.
             value.name = "" if value.name == IMAGE else value.name
         outputs = {name: Tensor(b, copies[v], v.dtype) for name, v in network.outputs.items()}
@@ -50,9 +51,7 @@ class ModelWithRecipe:
     def network(self) -> Graph:
         return self.bare.to_graph({self.slot.name: self.slot.shape})
 
-    def before(
-        self, b: Builder, network: Graph, shape: Shape
-    ) -> tuple[Tensor, list[fitting.Placement]]:
+    def before(self, b: Builder, shape: Shape) -> tuple[Tensor, list[fitting.Placement]]:
         """Add the input `image` and the steps that make the network's input of it."""
         if min(map(lower, shape)) < 1:
             raise InputError(f"input {IMAGE!r} must have at least one row and one column")
@@ -62,9 +61,8 @@ class ModelWithRecipe:
         placements = self.place([whole.size(dim) for dim in shape[:2]])
         pixels = fitting.fitted(image, self.recipe.resize, placements)
         b.origins = ("recipe.input",)
-        (own,) = network.inputs
-        x = feeding.fed(pixels, self.recipe.input, self.slot, own.type)
-        x.value.name, x.value.type = own.name, own.type
+        x = feeding.fed(pixels, self.recipe.input, self.slot, self.bare.inputs[0])
+        x.value.name = self.slot.name
         return x, placements
 
     def place(self, extents: Sequence[Tensor]) -> list[fitting.Placement]:
@@ -79,5 +77,6 @@ class ModelWithRecipe:
     ) -> Graph:
         """Finish the graph with the steps that make results of the network's outputs."""
         b.origins = ("recipe.output",)
-        results = decoding.decoded(self.recipe.output, network, outputs, placements)
+        scales = self.bare.output_quantizations
+        results = decoding.decoded(self.recipe.output, network, outputs, scales, placements)
         return b.finish({name: x.value for name, x in results.items()}).without_dead_nodes()

@@ -19,7 +19,7 @@ from edgekiln.frontends.onnx.scope import has_definition
 from edgekiln.frontends.onnx.source import Block, Opsets, Source, domain_of, opsets_of
 from edgekiln.frontends.onnx.topology import nested_nodes, subgraphs
 from edgekiln.frontends.refusal import Unsupported, refuse_if
-from edgekiln.ir import Graph, InvalidGraph, Shape, TensorType, require
+from edgekiln.ir import Graph, InvalidGraph, Quantization, Shape, TensorType, require
 
 OPSETS = range(7, 30)
 """The versions of the default domain whose meaning the converters know."""
@@ -31,6 +31,7 @@ class OnnxModel:
     external_files: tuple[str, ...]
     """The files that hold its tensors, relative to the model's folder."""
     _source: Source = field(repr=False)
+    output_quantizations: Mapping[str, Quantization] = field(default_factory=dict)
 
     @property
     def output_names(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from edgekiln.frontends.tflite import schema
 from edgekiln.frontends.tflite.converters import is_convertible
 from edgekiln.frontends.tflite.importer import Importer, Source
 from edgekiln.frontends.tflite.parsing import Entry, File, TensorInfo, parse
-from edgekiln.ir import Graph, Shape
+from edgekiln.ir import Graph, Quantization, Shape
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,10 @@ class TfliteModel:
     output_names: tuple[str, ...]
     _source: Source = field(repr=False)
     external_files: tuple[str, ...] = ()
+
+    @property
+    def output_quantizations(self) -> Mapping[str, Quantization]:
+        return {name: x.quantization for name, x in self._source.entry.outputs if x.quantization}
 
     def to_graph(
         self, shapes: Mapping[str, Shape], values: Mapping[str, Array] | None = None
@@ -39,7 +43,13 @@ def load(data: bytes, signature: str | None = None) -> TfliteModel:
         # This refuses, and also lists whatever else the shapes in the file can reveal.
         Importer(source).run({name: info.shape for name, info in entry.inputs})
     inputs = tuple(
-        DeclaredInput(name, schema.DTYPES[info.element_type], declared_shape(info), info.shape)
+        DeclaredInput(
+            name,
+            schema.DTYPES[info.element_type],
+            declared_shape(info),
+            info.shape,
+            info.quantization,
+        )
         for name, info in entry.inputs
     )
     return TfliteModel(inputs, tuple(name for name, _ in entry.outputs), source)
