@@ -120,8 +120,7 @@ def single(kind, x, *operands, **settings):
     return net
 
 
-def litert(data, arrays, *, xnnpack=False):
-    resolver = OpResolverType.AUTO if xnnpack else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+def litert(data, arrays, resolver=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES):
     interpreter = Interpreter(model_content=data, experimental_op_resolver_type=resolver)
     indices = {x["name"]: x["index"] for x in interpreter.get_input_details()}
     for name, index in indices.items():
@@ -154,6 +153,6 @@ def assert_same(actual, expected):
 def check(net, *, like=None, xnnpack=False):
     """The graph and its compiled code both agree with LiteRT, on this model or one `like` it."""
     data = net.bytes()
-    expected = litert((like or net).bytes(), net.arrays, xnnpack=xnnpack)
+    expected = litert((like or net).bytes(), net.arrays, *[OpResolverType.AUTO] * xnnpack)
     for actual in evaluated(data, net.arrays), ek.compile(data, threads=1).run(net.arrays):
         assert_same(actual, dict(zip(actual, expected.values(), strict=True)))

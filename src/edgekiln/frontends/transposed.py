@@ -18,6 +18,7 @@ from edgekiln.frontends.tensor import Tensor, concat
 from edgekiln.frontends.windows import POINT, as_map, by_layers, convolve, spread
 from edgekiln.ir import require
 from edgekiln.ops import Window
+from edgekiln.ops.matmul import accumulator_type
 from edgekiln.symbolic import Dim, ceil_div, upper
 
 
@@ -118,7 +119,8 @@ def _over_map(x: Tensor, weights: Tensor, windows: Sequence[Window], groups: int
     if groups == 1 and len(geometries) == 1:
         planes = run(concat([kernel(pair) for pair in grid], 0), grid[0])
     else:
-        planes = concat([run(kernel(pair), pair) if pair else x.full(plane, 0) for pair in grid], 1)
+        zeros = x.scalar(0).cast(accumulator_type(x.type, weights.type)).broadcast(plane)
+        planes = concat([run(kernel(pair), pair) if pair else zeros for pair in grid], 1)
     return _interleave(planes, rows, columns)
 
 

@@ -56,7 +56,7 @@ class Importer:
             scope.forget([info])
             with self.blaming(builder, name, "input"):
                 dtype = storage.dtype_of(info)
-                type = ir.TensorType(dtype, tuple(shapes[name]), info.quantization)
+                type = ir.TensorType(dtype, tuple(shapes[name]))
                 limits.check_tensor(type)
                 scope.define(info, Tensor(builder, builder.input(name, type), dtype))
         scope.convert(entry.subgraph)

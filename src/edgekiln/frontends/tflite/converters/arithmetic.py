@@ -115,7 +115,7 @@ def select(node: Node) -> Tensor:
     return condition.select(yes, no)
 
 
-@converts("CAST")
+@converts("CAST", takes_quantized=True)
 def cast(node: Node) -> Tensor:
     node.options(options.Typed)
     return node.input().cast(node.result_dtype)

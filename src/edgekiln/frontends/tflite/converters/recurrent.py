@@ -15,12 +15,12 @@ from edgekiln.ir import require
 from edgekiln.symbolic import Dim
 
 # Where each gate's tensors are among the operator's inputs.
-_INPUT_WEIGHTS = {"input": 1, "forget": 2, "cell": 3, "output": 4}
-_RECURRENT_WEIGHTS = {"input": 5, "forget": 6, "cell": 7, "output": 8}
-_PEEPHOLES = {"input": 9, "forget": 10, "output": 11}
-_BIASES = {"input": 12, "forget": 13, "cell": 14, "output": 15}
-_PROJECTION, _PROJECTION_BIAS, _HIDDEN_STATE, _CELL_STATE = 16, 17, 18, 19
-_NORMS = {"input": 20, "forget": 21, "cell": 22, "output": 23}
+INPUT_WEIGHTS = {"input": 1, "forget": 2, "cell": 3, "output": 4}
+RECURRENT_WEIGHTS = {"input": 5, "forget": 6, "cell": 7, "output": 8}
+PEEPHOLES = {"input": 9, "forget": 10, "output": 11}
+BIASES = {"input": 12, "forget": 13, "cell": 14, "output": 15}
+PROJECTION, PROJECTION_BIAS, HIDDEN_STATE, CELL_STATE = 16, 17, 18, 19
+NORMS = {"input": 20, "forget": 21, "cell": 22, "output": 23}
 
 _NORM_EPSILON = 1e-8
 
@@ -35,7 +35,7 @@ class _Cell:
     units: Dim
 
     def step(self, hidden: Tensor, cell: Tensor, drive: Tensor) -> tuple[Tensor, Tensor]:
-        recurrent = _stacked(self.node, _RECURRENT_WEIGHTS, self.gates)
+        recurrent = _stacked(self.node, RECURRENT_WEIGHTS, self.gates)
         sums = dense(hidden, seen_from(self.body, recurrent)) + drive
         forget = self._gate("forget", sums, cell).map("sigmoid")
         if "input" in self.gates:
@@ -49,20 +49,20 @@ class _Cell:
 
     def _gate(self, name: str, sums: Tensor, cell: Tensor) -> Tensor:
         x = sums.slice(1, self.gates.index(name) * self.units, self.units)
-        if name in _PEEPHOLES and self.node.has_input(_PEEPHOLES[name]):
-            x += cell * self._vector(_PEEPHOLES[name], self.units)
-        if self.node.has_input(_NORMS["forget"]):
+        if name in PEEPHOLES and self.node.has_input(PEEPHOLES[name]):
+            x += cell * self._vector(PEEPHOLES[name], self.units)
+        if self.node.has_input(NORMS["forget"]):
             x -= x.mean([1])
             x /= ((x * x).mean([1]) + _NORM_EPSILON).map("sqrt")
-            x *= self._vector(_NORMS[name], self.units)
-        return x + self._vector(_BIASES[name], self.units)
+            x *= self._vector(NORMS[name], self.units)
+        return x + self._vector(BIASES[name], self.units)
 
     def _projected(self, x: Tensor) -> Tensor:
-        if not self.node.has_input(_PROJECTION):
+        if not self.node.has_input(PROJECTION):
             return x
-        x = dense(x, seen_from(self.body, self.node.weights(_PROJECTION, rank=2)))
-        if self.node.has_input(_PROJECTION_BIAS):
-            x += self._vector(_PROJECTION_BIAS, x.shape[1])
+        x = dense(x, seen_from(self.body, self.node.weights(PROJECTION, rank=2)))
+        if self.node.has_input(PROJECTION_BIAS):
+            x += self._vector(PROJECTION_BIAS, x.shape[1])
         return _clipped(x, self.settings.proj_clip)
 
     def _vector(self, index: int, size: Dim) -> Tensor:
@@ -82,18 +82,18 @@ def _stacked(node: Node, positions: dict[str, int], gates: list[str]) -> Tensor:
     return concat(parts, 0)
 
 
-@converts("UNIDIRECTIONAL_SEQUENCE_LSTM", weights=[*range(1, 12), _PROJECTION])
+@converts("UNIDIRECTIONAL_SEQUENCE_LSTM", weights=[*range(1, 12), PROJECTION])
 def sequence_lstm(node: Node) -> Tensor:
     settings, x = node.options(options.SequenceLstm), node.floats(rank=3)
     refuse_if(settings.diagonal_recurrent_tensors, "diagonal recurrent weights are not supported")
     x = x if settings.time_major else x.transpose(1, 0, 2)
     steps, batch, features = x.shape
-    gates = [gate for gate in _INPUT_WEIGHTS if gate != "input" or node.has_input(1)]
-    drive = dense(x.reshape(steps * batch, features), _stacked(node, _INPUT_WEIGHTS, gates))
+    gates = [gate for gate in INPUT_WEIGHTS if gate != "input" or node.has_input(1)]
+    drive = dense(x.reshape(steps * batch, features), _stacked(node, INPUT_WEIGHTS, gates))
     drive = drive.reshape(steps, batch, drive.shape[1])
 
-    units, outputs = node.weights(_RECURRENT_WEIGHTS["output"], rank=2).shape
-    variables = node.info(_HIDDEN_STATE), node.info(_CELL_STATE)
+    units, outputs = node.weights(RECURRENT_WEIGHTS["output"], rank=2).shape
+    variables = node.info(HIDDEN_STATE), node.info(CELL_STATE)
     states = list(map(node.scope.state, variables, [(batch, outputs), (batch, units)]))
 
     def step(given: Sequence[Tensor], body: Closure | None) -> list[Tensor]:

@@ -27,7 +27,7 @@ _LONGEST_SIDE = 1 << 20
 """Each side gets a table, which a damaged size must not make huge."""
 
 
-def _map_and_sizes(node: Node) -> tuple[Tensor, dict[int, Dim]]:
+def map_and_sizes(node: Node) -> tuple[Tensor, dict[int, Dim]]:
     """The input as NCHW, and the new size of each spatial axis."""
     x, sizes = node.input(), node.dims(1, "size")
     fits = x.rank == 4 and len(sizes) == 2 and min(map(lower, (*sizes, *x.shape))) >= 1
@@ -56,11 +56,16 @@ def _coordinates(step: Tensor, size: Dim, settings: _Settings) -> Tensor:
     return ((step.counting(size) + settings.half_pixel_centers / 2) * step).cast(DType.f64)
 
 
-@converts("RESIZE_BILINEAR")
-def bilinear(node: Node) -> Tensor:
-    settings, (x, sizes) = node.options(options.ResizeBilinear), _map_and_sizes(node)
+def bilinear_settings(node: Node) -> options.ResizeBilinear:
+    settings = node.options(options.ResizeBilinear)
     is_torn = settings.align_corners and settings.half_pixel_centers
     require(not is_torn, "it has both align_corners and half_pixel_centers")
+    return settings
+
+
+@converts("RESIZE_BILINEAR")
+def bilinear(node: Node) -> Tensor:
+    settings, (x, sizes) = bilinear_settings(node), map_and_sizes(node)
     shift = -_HALF * settings.half_pixel_centers
     grids, varying = {}, {}
     for axis, size in sizes.items():
@@ -77,7 +82,7 @@ def bilinear(node: Node) -> Tensor:
 
 @converts("RESIZE_NEAREST_NEIGHBOR", takes_quantized=True)
 def nearest(node: Node) -> Tensor:
-    settings, (x, sizes) = node.options(options.ResizeNearest), _map_and_sizes(node)
+    settings, (x, sizes) = node.options(options.ResizeNearest), map_and_sizes(node)
     nudge = 0.5 * settings.align_corners
 
     def rounding(from_centre: Array) -> Array:

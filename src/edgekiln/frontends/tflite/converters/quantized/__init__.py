@@ -6,10 +6,13 @@ result is what it would give with wider integers.
 """
 
 from edgekiln.frontends.tflite.converters.quantized import (  # noqa: F401
+    activations,
     arithmetic,
     conversion,
     layers,
     pooling,
+    recurrent,
+    resize,
     sigmoids,
     softmax,
 )

@@ -6,7 +6,7 @@ from edgekiln.frontends.tensor import Tensor
 from edgekiln.frontends.tflite import options
 from edgekiln.frontends.tflite.converters.activations import fused_range
 from edgekiln.frontends.tflite.converters.arithmetic import COMPARISONS
-from edgekiln.frontends.tflite.converters.quantized.coding import Coding, operand, result, single
+from edgekiln.frontends.tflite.converters.quantized.coding import Coding, operand, result
 from edgekiln.frontends.tflite.converters.registry import converts_quantized
 from edgekiln.frontends.tflite.node import Node
 
@@ -52,13 +52,14 @@ def squared_difference(node: Node) -> Tensor:
 def multiply(node: Node) -> Tensor:
     within = fused_range(node.options(options.Activated).activation)
     x, left, y, right = _operands(node)
-    target, unit = result(node, left), left.scale * right.scale
-    ratio = single(single(unit) / target.scale) if left.dtype == DType.u8 else unit / target.scale
-    return target.requantized(x * y, ratio, within)
+    target = result(node, left)
+    return target.requantized(x * y, left.scale * right.scale / target.scale, within)
 
 
 @converts_quantized(*COMPARISONS)
 def comparison(node: Node) -> Tensor:
-    """The real numbers are compared after rounding to 256ths."""
+    """Of the real numbers, rounded to 256ths. But int16 is ordered as it is stored."""
     x, left, y, right = _operands(node)
+    if left.dtype == DType.i16 and node.kind not in ("EQUAL", "NOT_EQUAL"):
+        return COMPARISONS[node.kind](x, y)
     return COMPARISONS[node.kind](_scaled(x, 8, left.scale), _scaled(y, 8, right.scale))

@@ -51,6 +51,13 @@ class Coding:
         held = steps.clip(least - self.zero, most - self.zero)
         return integers.recoded(held, self.dtype, self.zero)
 
+    def nearest(self, steps: Tensor, within: Range = UNBOUNDED) -> Tensor:
+        """Of floats. Ties go away from zero, where the core's `Quantize` takes them to even."""
+        # Adding a whole half would round the greatest float below it up to one.
+        half = np.nextafter(np.array(0.5, steps.dtype.numpy), 0, dtype=steps.dtype.numpy).item()
+        nudge = (steps < 0).select(steps.scalar(-half), half)
+        return self.stored((steps + nudge).cast(DType.i32), within)
+
     def requantized(
         self,
         x: Tensor,

@@ -17,15 +17,14 @@ from edgekiln.frontends.tflite.converters.quantized.coding import (
 from edgekiln.frontends.tflite.converters.registry import converts_quantized
 from edgekiln.frontends.tflite.node import Node, resolve_axis
 
-_JUST_UNDER_HALF = 0.5 - 2**-25
-"""Adding a whole half would round the greatest f32 below it up to one."""
-
 
 @converts_quantized("QUANTIZE")
 def quantize(node: Node) -> Tensor:
     x, dtypes = node.input(), (*ACTIVATIONS, DType.i32)
     if x.dtype == DType.f32:
-        return _from_floats(x, Coding.of(node.operator.outputs[0]))
+        target = Coding.of(node.operator.outputs[0])
+        # By way of f64, the quotient is the same even if a pass multiplies by the reciprocal.
+        return target.nearest((x.cast(DType.f64) / target.scale).cast(DType.f32))
     source, target = (Coding.of(info, dtypes) for info in (node.info(0), node.operator.outputs[0]))
     offset, (least, most) = target.zero - source.zero, target.dtype.limits
     fits = all(least <= end + offset <= most for end in x.dtype.limits)
@@ -35,14 +34,6 @@ def quantize(node: Node) -> Tensor:
     return target.requantized(steps, source.scale / target.scale)
 
 
-def _from_floats(x: Tensor, target: Coding) -> Tensor:
-    """Ties go away from zero, where the core's `Quantize` takes them to even."""
-    # By way of f64, the quotient is the same even if a pass multiplies by the reciprocal.
-    steps = (x.cast(DType.f64) / target.scale).cast(DType.f32)
-    nudge = (steps < 0).select(steps.scalar(-_JUST_UNDER_HALF), _JUST_UNDER_HALF)
-    return target.stored((steps + nudge).cast(DType.i32))
-
-
 @converts_quantized("CONCATENATION")
 def concatenation(node: Node) -> Tensor:
     settings, target = node.options(options.Concatenation), Coding.of(node.operator.outputs[0])
@@ -50,10 +41,8 @@ def concatenation(node: Node) -> Tensor:
     axis, parts = resolve_axis(settings.axis, node.input().rank), []
     for index, x in enumerate(node.inputs()):
         source = Coding.of(node.info(index), [target.dtype])
-        refuse_if(source != target and x.dtype == DType.i16, "int16 inputs must share one scale")
-        parts.append(
-            x if source == target else integers.tabulated(partial(_rescaled, source, target), x)
-        )
+        is_copied = source == target or x.dtype == DType.i16  # As both references do.
+        parts.append(x if is_copied else integers.tabulated(partial(_rescaled, source, target), x))
     return concat(parts, axis)
 
 

@@ -28,9 +28,9 @@ def shifted_right(x: Tensor, count: Operand) -> Tensor:
     return x.map("shr", count) + ((x & mask) > threshold).cast(x.dtype)
 
 
-def shifted_left(x: Tensor, count: int) -> Tensor:
+def shifted_left(x: Tensor, count: Operand) -> Tensor:
     """`x * 2**count`, saturating."""
-    most = ONE >> count
+    most = x.scalar(ONE).map("shr", count)
     return (x > most).select(x.scalar(ONE), x.map("max", ~most).map("shl", count))
 
 
@@ -77,3 +77,43 @@ def two_over_one_plus(x: Tensor) -> Tensor:
 def one_over_one_plus(x: Tensor) -> Tensor:
     """In Q0."""
     return shifted_left(two_over_one_plus(x), 1)
+
+
+def scaled(x: Tensor, multiplier: Tensor, exponent: Tensor) -> Tensor:
+    """As `Requantize` rounds twice, by a Q0 multiplier that the graph computes."""
+    return shifted_right(
+        times(x.map("shl", exponent.map("max", 0)), multiplier), (-exponent).map("max", 0)
+    )
+
+
+def inverse_root(x: Tensor) -> tuple[Tensor, Tensor]:
+    """A multiplier and an exponent for `1 / sqrt(x)`, by five of Newton's steps. 0 counts as 1."""
+    pairs = (-bit_length(x) + 29).map("shr", 1)  # The shift that gives 28 or 29 bits, halved.
+    flush = (pairs < 0).select(x.map("shr", pairs * -2), x.map("shl", pairs * 2))
+    half, y = shifted_right(flush.map("shr", 1), 1), x.scalar(fixed(1, 3))
+    for _ in range(5):
+        cube = shifted_left(times(times(y, y), y), 6)
+        y = shifted_left(times(y, fixed(3 / 2, 3)) - times(half, cube), 3)
+    y, exponent = times(y, fixed(math.sqrt(1 / 2))), pairs - 11
+    multiplier = y.map("shl", exponent.map("max", 0))
+    return (x > 1).select(multiplier, ONE), (x > 1).select(exponent.map("min", 0), 0)
+
+
+def logarithm(x: Tensor, integer_bits: int) -> Tensor:
+    """In Q5, of an i32 that stands for at least 1.
+
+    With `x = r * 2**n` and `r` near the fourth root of a half, a rational function gives the rest.
+    """
+    root, fourth_root = fixed(math.sqrt(1 / 2)), 2 ** (1 / 4)
+    fraction, length = normalized(x)
+    shorter = bit_length(times(x, root))
+    r = shifted_left(times(fraction, root), 1).map("min", shifted_left(x, -shorter + 31))
+    quarters = (length * 4 - 3).map("max", shorter * 4 - 1) + 4 * (integer_bits - 31)
+    middle = fixed(1 / fourth_root)
+    p, q = (r - middle + 1).map("shr", 1) + middle, (r - middle) * 2
+    square = times(q, q)
+    numerator = times(q, r) + times(times(q, square), fixed(11 / 240 * fourth_root))
+    inner = q + times(square, fixed(fourth_root / 20)) + fixed(2 / fourth_root - fourth_root)
+    excess = times(p, inner) + times(q, fixed(fourth_root / 4))
+    rest = times(shifted_right(numerator, 6), one_over_one_plus(excess))
+    return shifted_left(times(quarters * fixed(1 / 4, 6), fixed(math.log(2))) + rest, 1)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from edgekiln import ops
 from edgekiln.dtypes import Array, DType
 from edgekiln.frontends import integers
@@ -18,12 +16,12 @@ from edgekiln.frontends.tflite.converters.quantized.coding import (
     operand,
     result,
     scales_of,
-    single,
 )
 from edgekiln.frontends.tflite.converters.registry import converts_quantized
 from edgekiln.frontends.tflite.node import Node, zero_point
 from edgekiln.ir import require
-from edgekiln.symbolic import product
+from edgekiln.ops.bounds import bounds_of
+from edgekiln.symbolic import Dim, product
 
 
 @dataclass(frozen=True)
@@ -40,34 +38,37 @@ class Weights:
         refuse_if(not fits, f"{stored.dtype.value} weights do not go with {data.dtype.value} data")
         scales = scales_of(info)
         assert info.quantization
-        if info.quantization.axis is None:
-            return Weights(integers.recoded(stored, DType.i16, -zero_point(info)), scales)
-        require(info.quantization.axis == axis, "its weights' scales must be along their outputs")
-        refuse_if(any(info.quantization.zero_points), "per-channel weights must be symmetric")
-        return Weights(integers.recoded(stored, DType.i16), scales)
+        zeros, own_axis = info.quantization.zero_points, info.quantization.axis
+        require(own_axis in (None, axis), "its weights' scales must be along their outputs")
+        # Other kernels of the references ignore a zero point.
+        may_shift = own_axis is None and (data.dtype == DType.u8 or node.kind == "FULLY_CONNECTED")
+        refuse_if(any(zeros) and not may_shift, "its weights' zero point must be 0")
+        return Weights(
+            integers.recoded(stored, DType.i16, -zero_point(info) if may_shift else 0), scales
+        )
 
-    def ratios(self, source: Coding, target: Coding, *, in_single: bool) -> Array:
-        """From a sum to the result's steps. Per-tensor kernels multiply the scales `in_single`."""
-        unit = source.scale * self.scales
-        return np.asarray(single(unit) if in_single and unit.size == 1 else unit) / target.scale
+    def ratios(self, source: Coding, target: Coding) -> Array:
+        """From a sum to the result's steps."""
+        return source.scale * self.scales / target.scale
 
 
-def with_bias(node: Node, index: int, sums: Tensor, axis: int) -> Tensor:
-    if not node.has_input(index):
-        return sums
+def bias_of(node: Node, index: int, channels: Dim) -> Tensor:
     bias = node.input(index)
     require(bias.dtype in (DType.i32, DType.i64), f"its bias cannot be {bias.dtype.value}")
-    require(bias.type.size == sums.shape[axis], f"the bias {bias.type} does not fit {sums.type}")
-    if bias.dtype == DType.i64 and bias.data is not None:
-        require(np.abs(bias.data.astype(float)).max(initial=0) < 2**62, "its bias is out of range")
-    else:
-        refuse_if(bias.dtype == DType.i64, "an int64 bias must be a constant")
-    return integers.exact_total(sums, bias.reshape(bias.type.size).along(axis, sums.rank))
+    require(bias.type.size == channels, f"the bias {bias.type} does not fit {channels} channels")
+    refuse_if(bounds_of(bias.value).magnitude >= 2**62, "its int64 bias could overflow")
+    return bias.reshape(channels)
 
 
-def rounding_of(node: Node, data: Coding, bias: int) -> ops.Rounding:
+def _with_bias(node: Node, index: int, sums: Tensor, axis: int) -> Tensor:
+    if not node.has_input(index):
+        return sums
+    return integers.exact_total(sums, bias_of(node, index, sums.shape[axis]).along(axis, sums.rank))
+
+
+def _rounding(node: Node, data: Coding, bias: int) -> ops.Rounding:
     """Kernels that sum in 64 bits keep only 16 bits of their multiplier."""
-    is_narrow = not node.has_input(bias) or node.input(bias).dtype == DType.i32
+    is_narrow = node.has_input(bias) and node.input(bias).dtype == DType.i32
     return "short" if data.dtype == DType.i16 and not is_narrow else "twice"
 
 
@@ -80,9 +81,9 @@ def convolution(node: Node) -> Tensor:
     steps = source.steps(sliding.channels_first(x), DType.i16)
     convolve = partial(sliding.convolve, settings=settings)
     sums = integers.exact_sums(convolve, steps, kernels, product(kernels.shape[1:]))
-    ratios = weights.ratios(source, target, in_single=x.dtype == DType.u8).reshape(-1, 1, 1)
-    within, rounding = fused_range(settings.activation), rounding_of(node, source, 2)
-    y = target.requantized(with_bias(node, 2, sums, axis=1), ratios, within, rounding)
+    ratios = weights.ratios(source, target).reshape(-1, 1, 1)
+    within, rounding = fused_range(settings.activation), _rounding(node, source, 2)
+    y = target.requantized(_with_bias(node, 2, sums, axis=1), ratios, within, rounding)
     return sliding.channels_last(y)
 
 
@@ -93,9 +94,8 @@ def transposed_convolution(node: Node) -> Tensor:
     spread = partial(sliding.spread_to, node.dims(0, "output shape"), settings=settings)
     terms = product(weights.steps.shape[1:])
     sums = integers.exact_sums(spread, source.steps(x, DType.i16), weights.steps, terms)
-    ratios = weights.ratios(source, target, in_single=x.dtype == DType.u8)
-    rounding: ops.Rounding = "short" if x.dtype == DType.i16 else "twice"
-    total = with_bias(node, 3, sums, axis=3)
+    ratios = weights.ratios(source, target)
+    total, rounding = _with_bias(node, 3, sums, axis=3), _rounding(node, source, 3)
     return target.requantized(total, ratios, fused_range(settings.activation), rounding)
 
 
@@ -108,12 +108,12 @@ def fully_connected(node: Node) -> Tensor:
     settings, (x, source) = node.options(options.FullyConnected), operand(node)
     target, weights = result(node, source), Weights.of(node, 1, source, rank=2)
     rows = source.steps(products.as_rows(x, weights.steps, settings), DType.i16)
-    total = with_bias(node, 2, dense_sums(rows, weights.steps), axis=1)
-    ratios, within = (
-        weights.ratios(source, target, in_single=True),
-        fused_range(settings.activation),
-    )
-    y = target.requantized(total, ratios, within, rounding_of(node, source, 2))
+    total = _with_bias(node, 2, dense_sums(rows, weights.steps), axis=1)
+    ratios, within = weights.ratios(source, target), fused_range(settings.activation)
+    if x.dtype == DType.u8:  # This one of LiteRT's kernels rounds a product in f64.
+        y = target.nearest(total.cast(DType.f64) * x.constant(ratios), within)
+    else:
+        y = target.requantized(total, ratios, within, _rounding(node, source, 2))
     return y.reshape(*x.shape[:-1], y.shape[1]) if settings.keep_num_dims else y
 
 
@@ -124,5 +124,5 @@ def batch_matmul(node: Node) -> Tensor:
     x, y = products.as_factors(node, x, y)
     x, y = left.steps(x, DType.i16), right.steps(y, DType.i16)
     sums = integers.exact_sums(partial(apply, ops.MatMul()), x, y, x.shape[-1])
-    ratio = single(left.scale * right.scale) / target.scale
+    ratio = left.scale * right.scale / target.scale
     return target.requantized(sums, ratio, rounding="short" if left.dtype == DType.i16 else "twice")

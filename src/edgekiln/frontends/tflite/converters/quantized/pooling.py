@@ -1,4 +1,4 @@
-"""Pooling, sums and means."""
+"""Pooling, sums, means and norms."""
 
 from math import prod
 
@@ -7,16 +7,26 @@ import numpy as np
 from edgekiln import ops
 from edgekiln.dtypes import DType
 from edgekiln.frontends import integers, windows
-from edgekiln.frontends.refusal import fixed
+from edgekiln.frontends.refusal import fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.frontends.tflite import options
 from edgekiln.frontends.tflite.converters import sliding
 from edgekiln.frontends.tflite.converters.activations import fused_range
-from edgekiln.frontends.tflite.converters.quantized.coding import Coding, operand, result
-from edgekiln.frontends.tflite.converters.quantized.fixed_point import shifted_right
+from edgekiln.frontends.tflite.converters.quantized.coding import (
+    BYTES,
+    Coding,
+    operand,
+    require_coding,
+    result,
+)
+from edgekiln.frontends.tflite.converters.quantized.fixed_point import (
+    inverse_root,
+    scaled,
+    shifted_right,
+)
 from edgekiln.frontends.tflite.converters.reductions import reduced_axes
 from edgekiln.frontends.tflite.converters.registry import converts_quantized
-from edgekiln.frontends.tflite.node import Node
+from edgekiln.frontends.tflite.node import Node, resolve_axis
 from edgekiln.ir import require
 from edgekiln.symbolic import Dim, product, upper
 
@@ -80,3 +90,19 @@ def _mean(total: Tensor, count: int, ratio: float, target: Coding) -> Tensor:
         return target.requantized(total, multiplier * 2.0 ** (exponent - 31))
     high = integers.requantized(total, multiplier * 2.0 ** (max(exponent, 0) - 31), "once")
     return target.stored(shifted_right(high, -exponent) if exponent < 0 else high)
+
+
+@converts_quantized("L2_NORMALIZATION")
+def l2_normalization(node: Node) -> Tensor:
+    refuse_if(
+        node.options(options.Activated).activation,
+        "a fused activation is not supported for quantised data",
+    )
+    x, source = operand(node, 0, BYTES)
+    target, steps, last = result(node, source), source.steps(x), resolve_axis(-1, x.rank)
+    require_coding(target, 1 / 128, x.dtype.limits[0] + 128)
+    refuse_if(type_of_sum(x.shape[last], 255**2) != DType.i32, "its sum of squares could overflow")
+    multiplier, exponent = inverse_root((steps * steps).reduce("sum", [last]))
+    if x.dtype == DType.u8:
+        return target.stored(scaled(steps * 128, multiplier, exponent))
+    return target.stored(scaled(steps, multiplier, exponent + 7))

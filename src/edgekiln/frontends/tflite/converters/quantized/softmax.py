@@ -10,12 +10,13 @@ from edgekiln.frontends.tensor import Tensor
 from edgekiln.frontends.tflite import options
 from edgekiln.frontends.tflite.converters.quantized import fixed_point, tables
 from edgekiln.frontends.tflite.converters.quantized.coding import (
+    BYTES,
     Coding,
     operand,
     require_coding,
     result,
 )
-from edgekiln.frontends.tflite.converters.quantized.fixed_point import fixed, times
+from edgekiln.frontends.tflite.converters.quantized.fixed_point import ONE, fixed, times
 from edgekiln.frontends.tflite.converters.quantized.pooling import type_of_sum
 from edgekiln.frontends.tflite.converters.registry import converts_quantized
 from edgekiln.frontends.tflite.node import Node, resolve_axis
@@ -87,3 +88,14 @@ def _softmax_of_int16(x: Tensor, scale: float) -> Tensor:
     reciprocal = tables.interpolated(inverse, excess.map("min", 32767))
     halves = (powers * reciprocal).map("shr", length - 2)
     return integers.recoded((halves + 1).map("shr", 1).map("min", 32767), DType.i16)
+
+
+@converts_quantized("LOG_SOFTMAX")
+def log_softmax(node: Node) -> Tensor:
+    x, source = operand(node, 0, BYTES)
+    target, row = result(node, source), _Exponentials(x, source.scale)
+    require_coding(target, 1 / 16, x.dtype.limits[1])
+    logarithm = fixed_point.logarithm(row.sums.map("min", ONE).cast(DType.i32), _SUM_BITS)
+    exponents = row.exponents(row.gaps).map("max", fixed(-16, _EXPONENT_BITS))  # The least result.
+    steps = fixed_point.shifted_right(exponents - logarithm, 31 - _EXPONENT_BITS - 4)
+    return target.stored((row.gaps <= row.widest_gap).select(steps, -255))
