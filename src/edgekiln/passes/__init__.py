@@ -1,10 +1,10 @@
 """Named rewrites of the graph, and the list that orders them."""
 
 from edgekiln.passes.manager import Observer, Pass, run_passes
-from edgekiln.passes.pipeline import PORTABLE, in_fixed_point, in_integers, pipeline
+from edgekiln.passes.pipeline import PORTABLE, SIMPLIFYING, in_fixed_point, in_integers, pipeline
 
 __all__ = [
-    "PORTABLE",
+    "PORTABLE", "SIMPLIFYING",
     "Observer",
     "Pass",
     "in_fixed_point",

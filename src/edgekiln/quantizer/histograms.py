@@ -12,7 +12,6 @@ from edgekiln.quantizer.settings import Settings
 _SIDE = 8192  # Bins on each side of zero.
 _LEAST_WIDTH = 2.0**-80
 _SHRINKS = 2.0 ** (-np.arange(33) / 8)
-_CLIPPING_COST = 16
 _WORTHWHILE = 0.9  # Clipping must cut the error to this. Whole numbers such as pixels stay exact.
 
 
@@ -82,7 +81,7 @@ class Histogram:
 def _squared_error(range: Range, centres: Array, counts: Array) -> float:
     """Rounding is taken as even noise, so that no range wins by how it meets the bins."""
     beyond = centres - centres.clip(range.lo, range.hi)
-    return float(counts @ (_CLIPPING_COST * beyond**2 + range.scale**2 / 12))
+    return float(counts @ (beyond**2 + range.scale**2 / 12))
 
 
 def _divergence(range: Range, centres: Array, counts: Array) -> float:

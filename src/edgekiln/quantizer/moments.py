@@ -28,7 +28,7 @@ class Moments:
         """Takes so many of its patches, at random."""
         if not x.size:
             return
-        exact = _patches(self._layer, x, most, random) / self._range.scale
+        exact = patches(self._layer, x, most, random) / self._range.scale
         rounded = self._range.steps(exact)
         if self._origin is None:
             self._origin = rounded.mean(-1, keepdims=True)
@@ -61,7 +61,7 @@ class Moments:
         return x.reshape(len(x), self._blocks, self._width, -1)
 
 
-def _patches(layer: Layer, x: Array, most: int, random: np.random.Generator) -> Array:
+def patches(layer: Layer, x: Array, most: int, random: np.random.Generator) -> Array:
     """As `[groups, terms, count]`."""
 
     def chosen(total: int) -> Array:

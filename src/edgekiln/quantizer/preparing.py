@@ -3,7 +3,7 @@
 from edgekiln.errors import ModelError
 from edgekiln.ir import Graph, Node
 from edgekiln.ops import Conv, Dequantize, MatMul, Quantize, Requantize, Transpose
-from edgekiln.passes import PORTABLE, run_passes
+from edgekiln.passes import SIMPLIFYING, run_passes
 from edgekiln.passes.manager import rewriting
 from edgekiln.passes.rewrite import Replacement, Rewriter, rule
 from edgekiln.quantizer.layers import name_of
@@ -16,8 +16,7 @@ def prepared(graph: Graph) -> Graph:
             f"the model is already quantised, at {name_of(node.results[0])!r}; "
             "start from its float version"
         )
-    simplifying = [step for step in PORTABLE if step.name != "lower"]
-    return run_passes(graph, [rewriting("weights_last", weights_go_last), *simplifying])
+    return run_passes(graph, [rewriting("weights_last", weights_go_last), *SIMPLIFYING])
 
 
 def _is_quantized(node: Node) -> bool:
