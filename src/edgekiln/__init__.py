@@ -5,6 +5,7 @@ submodules may change in any release.
 """
 
 from edgekiln.api.model import Model, compile
+from edgekiln.api.quantize import quantize
 from edgekiln.errors import (
     CompilerError,
     Error,
@@ -26,4 +27,5 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "compile",
+    "quantize",
 ]

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,3 +36,36 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_writable(path: Path) -> None:
+    """Refuse now what would otherwise fail only after the work is done."""
+    with blaming_write(path):
+        # Moving a file into place would destroy a device or a pipe, not write to it.
+        if path.exists() and not path.is_file():
+            raise OSError("it is not a regular file")
+        tempfile.TemporaryFile(dir=followed(path).parent).close()
+
+
+def make_folder(path: Path) -> None:
+    with blaming_write(path):
+        path.mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    with blaming_write(path), atomic_write(followed(path)) as file:
+        yield file
+
+
+def followed(path: Path) -> Path:
+    """A symbolic link is written through, not replaced."""
+    return Path(os.path.realpath(path))
+
+
+@contextmanager
+def blaming_write(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as fault:
+        raise InputError(f"cannot write {str(path)!r}: {fault.strerror or fault}") from None

@@ -10,8 +10,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from edgekiln import Error, __version__
-from edgekiln.cli.commands import bench, compare, demo, inspect, run, targets
-from edgekiln.cli.output import printable
+from edgekiln.cli.commands import bench, compare, demo, inspect, quantize, run, targets
+from edgekiln.wording import printable
 
 _REFUSED = 2
 _INTERRUPTED = 130  # As a shell reports SIGINT,
@@ -23,6 +23,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     bench.bench,
     inspect.inspect,
     compare.compare,
+    quantize.quantize,
     targets.targets,
 )
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from edgekiln.api.job import Job
 from edgekiln.cli import progress
-from edgekiln.cli.writing import check_writable, make_folder, writing
 from edgekiln.compiler import compile_graph
 from edgekiln.dtypes import Array
+from edgekiln.files import check_writable, make_folder, writing
 from edgekiln.ir import Graph, to_text
 
 

@@ -8,12 +8,9 @@ from collections.abc import Sequence
 
 import typer
 
+from edgekiln.wording import printable
+
 _GAP = "  "
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a name in a model cannot command the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def say(line: str = "", *, bold: bool = False) -> None:
@@ -63,14 +60,3 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         say(_GAP.join(padded[:-1] if is_folded else padded).rstrip(), bold=number == 0)
         if is_folded and cells[-1]:
             typer.secho(indent + cells[-1], dim=True)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def byte_size(count: int) -> str:
-    for unit, size in ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10):
-        if count >= size:
-            return f"{count / size:.1f} {unit}"
-    return f"{count} B"

@@ -3,12 +3,12 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import TypeAlias
 
 import typer
 
-from edgekiln.cli.output import printable
+from edgekiln.wording import printable
 
 Advance: TypeAlias = Callable[[int, int], None]
 """Told the steps done, and their total."""
@@ -24,6 +24,23 @@ def note(activity: str) -> None:
 def stage(activity: str) -> AbstractContextManager[Advance]:
     """A bar in a terminal, and occasional lines elsewhere."""
     return _bar(activity) if sys.stderr.isatty() else _lines(activity)
+
+
+@contextmanager
+def stages() -> Iterator[Callable[[str, int, int | None], None]]:
+    """For work in many stages. It is told the one in hand, the steps done, and any total."""
+    with ExitStack() as stack:
+        current: dict[str, Advance] = {}
+
+        def advance(activity: str, done: int, total: int | None) -> None:
+            if activity not in current:
+                stack.close()
+                current.clear()
+                current[activity] = stack.enter_context(stage(activity))
+            if total is not None:
+                current[activity](done, total)
+
+        yield advance
 
 
 @contextmanager

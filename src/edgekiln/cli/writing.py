@@ -1,38 +1,14 @@
-"""Writing the files that the user asked for."""
+"""Writing a run's outputs."""
 
-import os
-import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
 
 from numpy.lib import format as npy
 
 from edgekiln.dtypes import Array
 from edgekiln.errors import InputError
-from edgekiln.files import atomic_write
-
-
-def check_writable(path: Path) -> None:
-    """Refuse now what would otherwise fail only after the work is done."""
-    with _blaming(path):
-        # Moving a file into place would destroy a device or a pipe, not write to it.
-        if path.exists() and not path.is_file():
-            raise OSError("it is not a regular file")
-        tempfile.TemporaryFile(dir=_followed(path).parent).close()
-
-
-def make_folder(path: Path) -> None:
-    with _blaming(path):
-        path.mkdir(parents=True, exist_ok=True)
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[BinaryIO]:
-    with _blaming(path), atomic_write(_followed(path)) as file:
-        yield file
+from edgekiln.files import writing
 
 
 def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
@@ -43,16 +19,3 @@ def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 npy.write_array(member, array, allow_pickle=False)
-
-
-def _followed(path: Path) -> Path:
-    """A symbolic link is written through, not replaced."""
-    return Path(os.path.realpath(path))
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as fault:
-        raise InputError(f"cannot write {str(path)!r}: {fault.strerror or fault}") from None

@@ -50,6 +50,7 @@ class Samples:
         """
         self.halves, self._inputs, self._most = halves, inputs, most
         self._folder: Path | None = None
+        self._spool: _Spool | None = None
         self._items: Iterable[Any]
         if isinstance(source, str | os.PathLike) and os.path.isdir(source):
             self._folder = Path(source)
@@ -86,8 +87,8 @@ class Samples:
         An iterable need not give the same items twice, so they are kept on disk.
         """
         if not isinstance(self._items, list | tuple):
-            spool = _Spool(self)
-            return spool, spool.names
+            self._spool = self._spool or _Spool(self)
+            return self._spool, self._spool.names
         if self._folder and all(map(_is_image, self._items)):
             return self, list(map(self._name, self._items))
         return self, [sample.name for sample in self]

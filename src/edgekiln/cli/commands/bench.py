@@ -6,10 +6,11 @@ from dataclasses import asdict, dataclass
 from edgekiln import host
 from edgekiln.analysis import timing
 from edgekiln.cli import jobs, options, progress
-from edgekiln.cli.output import counted, print_json, say, table
+from edgekiln.cli.output import print_json, say, table
 from edgekiln.errors import TargetError
 from edgekiln.runtime import Executable
 from edgekiln.runtime.hosting import hosting
+from edgekiln.wording import counted
 
 
 @dataclass(frozen=True)

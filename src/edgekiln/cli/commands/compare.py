@@ -11,9 +11,10 @@ from edgekiln.analysis.comparison import Comparison, Finding
 from edgekiln.analysis.observing import Trace, trace
 from edgekiln.api.job import Job
 from edgekiln.cli import jobs, options, progress
-from edgekiln.cli.output import counted, print_json, say, table
+from edgekiln.cli.output import print_json, say, table
 from edgekiln.errors import InputError
 from edgekiln.runtime import Emulator
+from edgekiln.wording import counted
 
 _DIVERGED = 1
 

@@ -8,9 +8,10 @@ from typer import Argument, Option
 from edgekiln.analysis.timing import latency
 from edgekiln.api.job import Job
 from edgekiln.cli import jobs, options, progress
-from edgekiln.cli.output import counted, print_json, say, table
-from edgekiln.cli.writing import check_writable, writing
+from edgekiln.cli.output import print_json, say, table
+from edgekiln.files import check_writable, writing
 from edgekiln.runtime import Executable
+from edgekiln.wording import counted
 
 
 def demo(

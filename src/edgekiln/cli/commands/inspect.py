@@ -10,11 +10,12 @@ import typer
 from edgekiln.analysis.ports import Port, compiled_ports, declared_ports, result_port
 from edgekiln.api.job import Job
 from edgekiln.cli import jobs, options
-from edgekiln.cli.output import byte_size, counted, print_json, say, table
+from edgekiln.cli.output import print_json, say, table
 from edgekiln.errors import ModelError, Refusal, UnsupportedError, ValuesNeeded
 from edgekiln.package import Package
 from edgekiln.runtime.frames import largest
 from edgekiln.runtime.signature import describe_shape
+from edgekiln.wording import byte_size, counted
 
 
 @dataclass(frozen=True)

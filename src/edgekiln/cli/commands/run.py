@@ -7,7 +7,8 @@ from typer import Option
 
 from edgekiln.cli import jobs, options, progress
 from edgekiln.cli.output import print_json, table
-from edgekiln.cli.writing import check_writable, write_npz
+from edgekiln.cli.writing import write_npz
+from edgekiln.files import check_writable
 from edgekiln.runtime import Emulator
 
 

@@ -1,0 +1,22 @@
+"""What quantising cost and gained: the measurements, and the forms in which people read them."""
+
+from edgekiln.report.findings import Change, Report, Score, layers, range_warnings, tensors
+from edgekiln.report.outputs import output_errors
+from edgekiln.report.page import as_html
+from edgekiln.report.speed import timed_in_turns
+from edgekiln.report.tables import Table, overview, tables
+
+__all__ = [
+    "Change",
+    "Report",
+    "Score",
+    "Table",
+    "as_html",
+    "layers",
+    "output_errors",
+    "overview",
+    "range_warnings",
+    "tables",
+    "tensors",
+    "timed_in_turns",
+]
