@@ -11,7 +11,6 @@ It takes the element types, the accumulator type and the m×n×k instruction as 
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import reduce
 from math import prod
 from typing import NamedTuple
 
@@ -22,7 +21,7 @@ from edgekiln.ir import Index
 from edgekiln.kernels.kernel import Box, FusedKernel
 from edgekiln.kernels.memory import Memory, lane
 from edgekiln.kernels.panels import LiveWeights, PackedWeights, Panel, Weights
-from edgekiln.loops import Span, Value, Variable
+from edgekiln.loops import Span, Value, Variable, joined
 from edgekiln.loops.matrix import multiply_accumulate, spread
 from edgekiln.ops import with_axis
 from edgekiln.ops.bounds import bounds_of
@@ -198,21 +197,19 @@ class ContractionKernel(FusedKernel):
             index = with_axis(source, self.axis, source[self.axis] + channel + lane(count))
             return self.left.load(index, count).widened(i.k, 0)
 
-        return spread(i, reduce(Value.joined, map(row, sources)))
+        return spread(i, joined(list(map(row, sources))))
 
     def _finish(self, sums: list[list[Variable]], tile: Tile, panel: Panel) -> None:
         m, n = self.instruction.m, self.instruction.n
-        # Two vectors become narrow in the steps that one would take, unless a masked store does it.
-        is_narrowed = self.output.dtype.size < self.instruction.accumulator.size
-        together = 2 if is_narrowed and not self.site.target.has_masks else 1
+        vectors = []
         for number, pixel in enumerate(tile.pixels):
             first_lane = number % m * n
-            row = [total.shuffle(range(first_lane, first_lane + n)) for total in sums[number // m]]
-            for offset in range(0, panel.width, together * n):
-                lanes = min(together * n, panel.width - offset)
+            for offset, total in zip(range(0, panel.width, n), sums[number // m], strict=True):
+                lanes = min(n, panel.width - offset)
                 channel = pixel[self.axis] + panel.start + offset + lane(lanes)
-                vector = reduce(Value.joined, row[offset // n :][:together]).shuffle(range(lanes))
-                self.finish(with_axis(pixel, self.axis, channel), vector)
+                vector = total.shuffle(range(first_lane, first_lane + lanes))
+                vectors.append((with_axis(pixel, self.axis, channel), vector))
+        self.finish(vectors)
 
     def _prefetcher(self, panel: Panel, box: Box) -> Callable[[], None]:
         """Spread a fetch of the next block of weights over all the steps that use this one."""

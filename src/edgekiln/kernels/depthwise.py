@@ -1,7 +1,6 @@
 """Depthwise convolution, a tap at a time or, with a dot instruction, several rows at a time."""
 
 from collections.abc import Hashable, Iterator
-from functools import reduce
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from edgekiln.dtypes import DType
 from edgekiln.ir import Index
 from edgekiln.kernels.memory import lane
 from edgekiln.kernels.sliding import SlidingKernel
-from edgekiln.loops import Value, Variable
+from edgekiln.loops import Value, Variable, joined
 from edgekiln.loops.matrix import multiply_accumulate
 from edgekiln.ops import with_axis
 from edgekiln.schedule.instructions import choose_route
@@ -114,4 +113,4 @@ def _interleaved(rows: list[Value], k: int) -> Value:
     if len(rows) == 1:
         return first.reinterpret(first.dtype.unsigned).convert(DType.u32).reinterpret(first.dtype)
     picks = [min(t, len(rows) - 1) * n + j for j in range(n) for t in range(k)]
-    return reduce(Value.joined, rows).shuffle(picks)
+    return joined(rows).shuffle(picks)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import groupby
 from math import prod
 from typing import TypeAlias
 
@@ -14,11 +15,13 @@ from edgekiln.kernels import pointwise
 from edgekiln.kernels.memory import Memory
 from edgekiln.kernels.site import Site
 from edgekiln.kernels.tables import look_up
-from edgekiln.loops import Builder, Span, Value
+from edgekiln.loops import Builder, Span, Value, joined
 from edgekiln.ops import Checked, Fused, Lookup, Pointwise, broadcast_index, with_axis
 from edgekiln.schedule import View
 from edgekiln.schedule.tiles import split_evenly
 from edgekiln.symbolic import typical, upper
+
+_LONG_CHAIN_CYCLES = 10
 
 Box: TypeAlias = tuple[Span, ...]
 """A range along each axis of a result."""
@@ -103,17 +106,51 @@ class FusedKernel(Kernel):
             self.memories[value] = self.site.bind(View.of_constant(value.constant, layout))
         return self.memories[value]
 
-    def read(self, value: ir.Value, index: Index, lanes: int, anchor: Value | None = None) -> Value:
-        """A vector of `value`, computed from memory and from the anchor's result at `index`."""
-        known = {} if anchor is None else {self.anchor.result: anchor}
+    def read(self, value: ir.Value, index: Index, lanes: int) -> Value:
+        """A vector of `value`, computed from memory."""
+        return self._computed(value, [index], lanes, {})
+
+    def finish(self, vectors: Sequence[tuple[Index, Value]]) -> None:
+        """Take vectors of the anchor's result through the pointwise ops, and store them."""
+        for lanes, alike in groupby(vectors, lambda pair: pair[1].lanes):
+            left = list(alike)
+            while left:
+                count = 1 << min(len(left), self._abreast(lanes)).bit_length() - 1
+                indices, parts = zip(*left[:count], strict=True)
+                known = {self.anchor.result: joined(parts)}
+                result = self._computed(self.output, indices, lanes, known)
+                for start, index in zip(range(0, result.lanes, lanes), indices, strict=True):
+                    self.result.store(index, result.shuffle(range(start, start + lanes)))
+                del left[:count]
+
+    def _abreast(self, lanes: int) -> int:
+        """How many vectors go through the pointwise ops as one.
+
+        A long chain then has others to overlap with. Without masked stores, two also become narrow
+        in the steps that one would take.
+        """
+        dtype, target = self.anchor.result.dtype, self.site.target
+        if lanes != target.lanes(dtype):
+            return 1
+        if self.pointwise_cycles >= _LONG_CHAIN_CYCLES:
+            return 4
+        return 2 if self.output.dtype.size < dtype.size and not target.has_masks else 1
+
+    def _computed(
+        self, value: ir.Value, indices: Sequence[Index], lanes: int, known: dict[ir.Value, Value]
+    ) -> Value:
+        """The vectors of `value` at all the indices, end to end."""
 
         def vector(value: ir.Value) -> Value:
             if value in known:
                 return known[value]
             if value in self.memories:
-                known[value] = self.memories[value].load(broadcast_index(index, value.shape), lanes)
+                places = [broadcast_index(index, value.shape) for index in indices]
+                loads = {at: self.memories[value].load(at, lanes) for at in dict.fromkeys(places)}
+                known[value] = joined([loads[at] for at in places])
             elif value in self._immediates:
-                known[value] = self.b.literal(self._immediates[value], value.dtype, lanes)
+                number = self._immediates[value]
+                known[value] = self.b.literal(number, value.dtype, lanes * len(indices))
             elif value in self._tables:
                 x = vector(value.operands[0])
                 known[value] = look_up(self._tables[value], x, self.site.target)
@@ -131,10 +168,6 @@ class FusedKernel(Kernel):
         result = vector(value)
         self.b.may_fuse = True
         return result
-
-    def finish(self, index: Index, anchor: Value) -> None:
-        """Take a vector of the anchor's result through the pointwise ops, and store it."""
-        self.result.store(index, self.read(self.output, index, anchor.lanes, anchor))
 
     def share_out(
         self, axes: Sequence[int], lanes: int, cycles_per_vector: float, granule: int = 0

@@ -3,9 +3,10 @@
 import operator
 from collections.abc import Callable
 
+from edgekiln.dtypes import DType
 from edgekiln.ir import Op
 from edgekiln.loops import Type, Value, maths
-from edgekiln.ops import Cast, Map, Recode
+from edgekiln.ops import Cast, Map, Nearest, Recode
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     "copy": lambda x: x,
@@ -74,6 +75,10 @@ def apply(op: Op, *operands: Value) -> Value:
     match op:
         case Map(function):
             return FUNCTIONS[function](*operands)
+        case Nearest():
+            return operands[0].builder.compute(
+                "nearest", Type(DType.i32, operands[0].lanes), *operands
+            )
         case Cast(dtype, fits=True) if dtype.is_signed and operands[0].dtype.is_float:
             return operands[0].builder.compute(
                 "truncate", Type(dtype, operands[0].lanes), *operands

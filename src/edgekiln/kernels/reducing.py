@@ -109,12 +109,11 @@ class ReduceKernel(_AxisKernel):
         reducer = self.reducer(self.kind)
         if self.is_along:
             for index in sweep(self.b, box, self.kept):
-                self.finish(index, reducer.along(self.source, self.reduced, index, self.lanes))
+                self.finish([(index, reducer.along(self.source, self.reduced, index, self.lanes))])
             return
         for vectors in self.vectors(box, _MOST_CHAINS):
             totals = reducer.across(self.source, self.reduced, vectors)
-            for (index, _), total in zip(vectors, totals, strict=True):
-                self.finish(index, total)
+            self.finish([(index, total) for (index, _), total in zip(vectors, totals, strict=True)])
 
 
 class SoftmaxKernel(_AxisKernel):
@@ -148,7 +147,8 @@ class SoftmaxKernel(_AxisKernel):
         scale = 1 / self.reducer("sum").along(kept_power, [self.axis], index, self.lanes)
         for i, lanes in self.b.tiles(box[self.axis], self.lanes):
             power = self.b.load(powers, i, dtype, lanes)
-            self.finish(with_axis(index, self.axis, i + lane(lanes)), power * scale.splat(lanes))
+            at = with_axis(index, self.axis, i + lane(lanes))
+            self.finish([(at, power * scale.splat(lanes))])
 
     def _rows(self, box: Box, index: Index, lanes: int) -> None:
         (peak,) = self.reducer("max").across(self.source, [self.axis], [(index, lanes)])
@@ -156,7 +156,7 @@ class SoftmaxKernel(_AxisKernel):
         (total,) = self.reducer("sum").across(power, [self.axis], [(index, lanes)])
         scale = 1 / total
         for at in sweep(self.b, box, [self.axis], index):
-            self.finish(at, power(at, lanes) * scale)
+            self.finish([(at, power(at, lanes) * scale)])
 
     def _power(self, peak: Value, index: Index, lanes: int) -> Value:
         return maths.exp(

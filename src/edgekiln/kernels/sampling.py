@@ -52,7 +52,7 @@ class SampleKernel(FusedKernel):
                     if self.lanes > 1
                     else index
                 )
-                self.finish(at, self._sample(at, lanes, taps))
+                self.finish([(at, self._sample(at, lanes, taps))])
 
     def _tap_count(self, tables: _Tables) -> int:
         return upper(tables.weights.view.shape[1]) if tables.weights else 1

@@ -81,8 +81,8 @@ class SlidingKernel(FusedKernel):
                     x = self.data((image, channels // self.multiplier, 0, column), y, row, lanes)
                     for i, tap in uses:
                         self.combine(totals[i], x, weights[tap])
-        for i, total in enumerate(totals):
-            self.finish((image, channels, y, tile.start + i), total.shuffle(range(lanes)))
+        pixels = [(image, channels, y, tile.start + i) for i in range(tile.width)]
+        self.finish([(at, x.shuffle(range(lanes))) for at, x in zip(pixels, totals, strict=True)])
 
     def _tap_groups(self, tile: ColumnTile) -> Iterator[dict[Dim, tuple[int, ...]]]:
         """The taps of a window's row that are emitted together, each with the pixels it serves."""

@@ -1,17 +1,18 @@
 """Looking bytes up in a table of 256."""
 
-from functools import reduce
-
 from edgekiln.dtypes import DType
-from edgekiln.loops import Value
+from edgekiln.loops import Value, joined
 from edgekiln.targets import Target
 
 
 def look_up(table: Value, x: Value, target: Target) -> Value:
     b, lanes = x.builder, target.lanes(DType.u32)
-    if not target.has_permute or 4 * target.vector_bytes < 256 or not 2 < x.lanes <= lanes:
+    if not target.has_permute or 4 * target.vector_bytes < 256 or x.lanes <= 2:
         positions = (b.index(x.shuffle([i]), 0, 255) for i in range(x.lanes))
-        return reduce(Value.joined, (b.load(table, i, DType.u8) for i in positions))
+        return joined([b.load(table, i, DType.u8) for i in positions])
+    if x.lanes > lanes:
+        pieces = (range(x.lanes)[start : start + lanes] for start in range(0, x.lanes, lanes))
+        return joined([look_up(table, x.shuffle(piece), target) for piece in pieces])
     # The table is four vectors of words. Pick each byte's word, and shift the byte down.
     index = x.convert(DType.u32).widened(lanes, 0)
     parts = [b.load(table, i * lanes, DType.u32, lanes) for i in range(4)]

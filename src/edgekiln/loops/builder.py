@@ -155,6 +155,12 @@ class Value:
         return self.shuffle([min(lane, self.lanes) for lane in range(lanes)], filler)
 
 
+def joined(vectors: Sequence[Value]) -> Value:
+    """End to end. Joining by halves keeps whole registers whole."""
+    half = 1 << (len(vectors) - 1).bit_length() >> 1
+    return joined(vectors[:half]).joined(joined(vectors[half:])) if half else vectors[0]
+
+
 class Variable(Value):
     """A value that can be set again. As in C, each use reads what it holds at that point."""
 

@@ -51,7 +51,8 @@ class Compute:
     rounded once where the target can.
     neg abs sqrt floor ceil round: on floats; round goes to even.
     convert: to the result's type, as the graph's Cast does. reinterpret: the same bits.
-    truncate: a float that is known to fit, to an integer. mul_high: as the graph's function.
+    truncate, nearest: a float that is known to fit, to an integer.
+    mul_high: as the graph's function.
     permute: positions, and the two vectors that they pick from, modulo their joint length.
     """
 

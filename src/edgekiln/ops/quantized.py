@@ -67,6 +67,18 @@ class Recode(Pointwise):
 
 
 @dataclass(frozen=True)
+class Nearest(Pointwise):
+    """The i32 nearest to each f32, or the even one. Whoever builds one knows that they fit."""
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        require([x.dtype for x in operands] == [DType.f32], "expected 1 operand of f32")
+        return TensorType(DType.i32, operands[0].shape)
+
+    def reference(self, *operands: Array) -> Array:
+        return np.asarray(np.rint(operands[0])).astype(np.int32)
+
+
+@dataclass(frozen=True)
 class Lookup(Pointwise):
     """The entry of `table` at each u8. The 256 entries are u8 too."""
 

@@ -63,6 +63,10 @@ def compute(
         return _convert(e, result, source, terms[0])
     if operation in ("reinterpret", "truncate"):
         return e.cast("bitcast" if operation == "reinterpret" else "fptosi", terms[0], type)
+    if operation == "nearest":  # Each architecture makes one instruction of a different spelling.
+        if target.architecture == "x86_64":
+            return e.intrinsic(type, f"lrint.{overload(result)}.{overload(source)}", *terms)
+        return e.cast("fptosi", compute(e, target, "round", source, source, terms), type)
     if operation == "mul_high":
         return multiply_high(e, target, result, *terms)
     if operation == "permute":

@@ -3,14 +3,25 @@
 Each gives the very bits of the op's reference, by the shortest route that the bounds allow.
 """
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from edgekiln.dtypes import Array, DType
-from edgekiln.ir import Node
-from edgekiln.ops import Dequantize, FixedPoint, Quantize, Requantize
+from edgekiln.ir import Node, Op, Value
+from edgekiln.ops import Cast, Dequantize, FixedPoint, Map, Nearest, Quantize, Requantize
 from edgekiln.ops.bounds import bounds_of
 from edgekiln.passes.integers.term import Operand, Term
 from edgekiln.passes.rewrite import Replacement, Rewriter, rule
+
+_MOST_DEPTH = 12
+_BOUNDED: dict[Op | None, Callable[[list[float]], float]] = {
+    **dict.fromkeys(map(Map, ("add", "sub")), sum),
+    **dict.fromkeys((Map("max"), Map("min"), Cast(DType.f32)), max),
+    **dict.fromkeys(map(Map, ("sigmoid", "tanh", "erf")), lambda sizes: 1),
+    Map("mul"): math.prod,
+}
 
 
 @rule(Dequantize)
@@ -54,14 +65,23 @@ def requantize(b: Rewriter, node: Node) -> Replacement:
 
 
 def _by_floats(x: Term, scale: Term, op: Requantize) -> Term:
-    product, factors = x.cast(DType.f32) * scale, scale.value.constant
-    if x.value.dtype.is_integer and factors is not None:
-        largest = bounds_of(x.value).magnitude * float(np.abs(factors).max(initial=0))
-        if largest < 2**30:  # Clamping integers is cheaper: it merges with making them narrow.
-            return _narrowed(_nearest(product) + op.zero, op)
-    return (_nearest(_held(product, op.least - op.zero, op.most - op.zero)) + op.zero).cast(
-        op.dtype
-    )
+    product = x.cast(DType.f32) * scale
+    # Clamping integers is cheaper, since it merges with making them narrow.
+    if not _largest(product.value) < 2**30:
+        product = _held(product, op.least - op.zero, op.most - op.zero)
+        return (_nearest(product) + op.zero).cast(op.dtype)
+    return _narrowed(_nearest(product) + op.zero, op)
+
+
+def _largest(x: Value, depth: int = _MOST_DEPTH) -> float:
+    """A bound on the size of floats, but for rounding. It is finite only if they are numbers."""
+    if x.dtype.is_integer:
+        return bounds_of(x).magnitude
+    if x.constant is not None:
+        return float(np.abs(x.constant).max(initial=0))
+    sizes = [_largest(y, depth - 1) for y in x.operands] if depth and x.op in _BOUNDED else []
+    is_finite = sizes and all(size < 2**60 for size in sizes)
+    return _BOUNDED[x.op](sizes) if is_finite else math.inf
 
 
 def _narrowed(x: Term, op: Requantize) -> Term:
@@ -74,7 +94,7 @@ def _held(x: Term, least: Operand, most: Operand) -> Term:
 
 
 def _nearest(x: Term) -> Term:
-    return x.map("round").cast(DType.i32, fits=True)
+    return Term(x.b, x.b.apply(Nearest(), x.value))
 
 
 def _in_32_bits(x: Term, scale: FixedPoint, op: Requantize) -> Term:

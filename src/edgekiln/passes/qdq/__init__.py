@@ -12,6 +12,7 @@ from edgekiln.passes.qdq import (
     blending,
     cancelling,
     clamps,
+    epilogues,
     fixed_point,
     raising,
     sinking,
@@ -41,6 +42,7 @@ _CANCEL = rewriting(
     *blending.RULES,
     *cancelling.RULES,
     raising.quantize_earlier,
+    epilogues.requantize_activation,
     absorb.padding_into_window,
 )
 _TIDY = rewriting("merge_clamps", *clamps.RULES), Pass("tabulate", tables.tabulate)
