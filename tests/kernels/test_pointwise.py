@@ -52,7 +52,8 @@ def operands(s, dtype, arity):
 @pytest.mark.parametrize("dtype", DType, ids=str)
 def test_exact_functions(sketch, machine, dtype):
     for name, function in ops.FUNCTIONS.items():
-        is_exact = not dtype.is_float or name not in (*APPROXIMATE, "fma")
+        is_exact = not dtype.is_float or name not in (*APPROXIMATE, "fma", "rough_sigmoid")
+        is_exact &= name != "mul_high"  # It takes only some operands, and has its own test.
         if dtype.numpy.kind in function.kinds and is_exact:
             sketch.keep(sketch.map(name, *operands(sketch, dtype, function.arity)))
     x, y = operands(sketch, dtype, 2)

@@ -8,10 +8,11 @@ import pytest
 from edgekiln import ops, targets
 from edgekiln.compiler import compile_graph
 from edgekiln.dtypes import DType
-from edgekiln.passes import pipeline, run_passes
+from edgekiln.ir import evaluate
+from edgekiln.passes import in_integers, pipeline, run_passes
 from edgekiln.schedule.instructions import choose_route
 from edgekiln.symbolic import symbol
-from tests.harness import MACHINES, Machine, on_host
+from tests.harness import MACHINES, Machine, build, compare, on_host
 
 pytestmark = pytest.mark.seeds(1)
 
@@ -191,6 +192,41 @@ def test_quantising_and_back(sketch, machine):
         y = s.apply(ops.Quantize(), x, *parameters)
         s.keep(y, s.apply(ops.Dequantize(), y, *parameters))
     s.check(machine, tolerance=0)
+
+
+def test_fixed_point_products(sketch, machine):
+    s = sketch
+    edges = np.int32([-(2**31), 1 - 2**31, -(2**30), -1, 0, 1, 2**30, 2**31 - 1])
+    x = np.concatenate([edges, s.numbers((11,), DType.i32)])
+    s.keep(s.map("mul_high", s.given(x[1:, None]), s.given(x[None])))
+    s.check(machine)
+
+
+def test_float_steps_after_sums_are_the_same_on_every_target(sketch, machine):
+    s = sketch
+    sums = layer(s, bytes_input(s, 1, 8, 9, 9), 4 * machine.lanes + 3, (1, 1))
+
+    def scalar(number):
+        return s.constant(np.full((1, 1, 1, 1), number))
+
+    real = s.apply(ops.Dequantize(), sums, scalar(np.float32(1e-4)), scalar(np.int32(0)))
+    biased = s.map("add", real, s.weights(1, sums.shape[1], 1, 1))
+    silu = s.map("mul", biased, s.map("sigmoid", biased))
+    s.keep(s.apply(ops.Quantize(), silu, scalar(np.float32(0.013)), scalar(np.uint8(21))))
+    s.keep(s.map("add", s.apply(ops.Dequantize(), *real.operands), 0.3))
+    graph, arrays = in_integers(s.graph()), s.arrays()
+    assert ops.Map("rough_sigmoid") in [node.op for node in graph.nodes]
+    compare(build(s.graph(), machine), graph, arrays, tolerance=0)
+    specified, documented = (next(iter(evaluate(g, arrays).values())) for g in (s.graph(), graph))
+    assert np.abs(specified.astype(int) - documented).max() <= 1
+
+
+def test_the_rough_sigmoid_is_close_and_exactly_defined(sketch, machine):
+    x = np.float32([*np.linspace(-80, 80, 4001), *(np.arange(-9, 9) + 0.5) * np.log(2), -200, 200])
+    sketch.keep(sketch.map("rough_sigmoid", sketch.given(x)))
+    sketch.check(machine, rtol=0)
+    (rough,) = evaluate(sketch.graph(), [x]).values()
+    np.testing.assert_allclose(rough, 1 / (1 + np.exp(-x.astype(float))), rtol=1.1e-4, atol=1e-38)
 
 
 def test_every_entry_of_a_table(sketch, machine):

@@ -7,6 +7,7 @@ from edgekiln.dtypes import DType
 from edgekiln.ir import Op
 from edgekiln.loops import Type, Value, maths
 from edgekiln.ops import Cast, Map, Nearest, Recode
+from edgekiln.ops.elementwise import ROUGH_EXP2
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     "copy": lambda x: x,
@@ -33,6 +34,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "atanh": maths.atanh,
     "erf": maths.erf,
     "sigmoid": maths.sigmoid,
+    "rough_sigmoid": lambda x: maths.cubic_sigmoid(x, ROUGH_EXP2),
     "not": operator.invert,
     "add": operator.add,
     "sub": operator.sub,
@@ -60,6 +62,7 @@ _CYCLES = {
     "div": 5,
     "exp": 8,
     "sigmoid": 8,
+    "rough_sigmoid": 8,
     "log": 12,
     "log1p": 16,
     "tanh": 16,

@@ -95,6 +95,20 @@ def _sigmoid(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-x.astype(np.float64))), x.dtype)
 
 
+ROUGH_EXP2 = (0.69328296, 0.24221137, 0.05500896)
+"""`2**r = 1 + r * (a + r * (b + r * c))` to 1.02e-4 of its value, for r within ±1/2."""
+
+
+def _rough_sigmoid(x: Array) -> Array:
+    """For results that become bytes. It is defined by these very steps, so all targets agree."""
+    a, b, c = ROUGH_EXP2
+    t = np.clip(x.astype(np.float32) * -math.log2(math.e), -127, 128)
+    whole = np.rint(t.astype(np.float64) + 127).astype(np.float32) - 127  # Ties go to odd.
+    rest = t - whole
+    power = ((rest * c + b) * rest + a) * rest + 1
+    return np.asarray(1 / (power * np.ldexp(np.float32(1), whole.astype(int)) + 1), x.dtype)
+
+
 FUNCTIONS = {
     "copy": Function(1, "fiub", np.asarray),
     "neg": Function(1, "fi", np.negative),
@@ -120,6 +134,7 @@ FUNCTIONS = {
     "atanh": Function(1, "f", np.arctanh),
     "erf": Function(1, "f", _erf),
     "sigmoid": Function(1, "f", _sigmoid),
+    "rough_sigmoid": Function(1, "f", _rough_sigmoid),
     "not": Function(1, "iub", np.invert),
     "add": Function(2, "fiu", np.add),
     "sub": Function(2, "fiu", np.subtract),

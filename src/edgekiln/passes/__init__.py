@@ -4,7 +4,8 @@ from edgekiln.passes.manager import Observer, Pass, run_passes
 from edgekiln.passes.pipeline import PORTABLE, SIMPLIFYING, in_fixed_point, in_integers, pipeline
 
 __all__ = [
-    "PORTABLE", "SIMPLIFYING",
+    "PORTABLE",
+    "SIMPLIFYING",
     "Observer",
     "Pass",
     "in_fixed_point",

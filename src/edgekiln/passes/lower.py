@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from edgekiln.dtypes import DType
 from edgekiln.ir import Node, Value
 from edgekiln.ops import Broadcast, Concat, Map, Pad, Split, with_axis
-from edgekiln.passes.rewrite import Replacement, Rewriter, rule
+from edgekiln.passes.rewrite import Replacement, Rewriter, pointwise_steps, rule
 
 
 @rule(Split)
@@ -34,6 +35,8 @@ def multiply_add(b: Rewriter, node: Node) -> Replacement:
     """x * y + z in one step, if y or z is constant. Otherwise x * x - y * y could lose its zero."""
     if node.op != Map("add") or not node.result.dtype.is_float:
         return None
+    if any(x.dtype == DType.i32 for x in pointwise_steps(node.result)):
+        return None  # What follows exact sums is to be the same on targets without this step.
     for product, z in (node.inputs, node.inputs[::-1]):
         if product.op == Map("mul") and product.shape == node.result.shape and b.used_once(product):
             x, y = product.operands

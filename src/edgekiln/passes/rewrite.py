@@ -18,6 +18,7 @@ from edgekiln.ops import Conv, Map, MatMul, Pointwise, Reindex
 Replacement: TypeAlias = Value | tuple[Value, ...] | None
 
 _STEPS = (Map("floor"), Map("ceil"), Map("round"))
+_MOST_STEPS = 32
 _MOST_ORIGINS = 16  # Or a chain that collapses into one node would take quadratic time.
 
 
@@ -88,6 +89,15 @@ class Rewriter(Builder):
                     self._uses.subtract(results)  # A bypassed node no longer uses its operand.
                 return results
         return node.results
+
+
+def pointwise_steps(value: Value) -> list[Value]:
+    """The value and the nearest of those that it is computed from, element by element."""
+    found = [value]
+    for x in found:
+        if isinstance(x.op, Pointwise) and len(found) < _MOST_STEPS:
+            found += [operand for operand in x.operands if operand not in found]
+    return found
 
 
 def _brittle_values(graph: Graph) -> set[Value]:

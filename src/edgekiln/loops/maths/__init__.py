@@ -14,7 +14,7 @@ from edgekiln.loops.maths.exact import (
     shift_left,
     shift_right,
 )
-from edgekiln.loops.maths.exponential import erf, exp, log, log1p, power, sigmoid
+from edgekiln.loops.maths.exponential import cubic_sigmoid, erf, exp, log, log1p, power, sigmoid
 from edgekiln.loops.maths.hyperbolic import acosh, asinh, atanh, cosh, sinh, tanh
 from edgekiln.loops.maths.trigonometric import acos, asin, atan, cos, sin, tan
 
@@ -28,6 +28,7 @@ __all__ = [
     "atanh",
     "cos",
     "cosh",
+    "cubic_sigmoid",
     "divide",
     "erf",
     "exp",

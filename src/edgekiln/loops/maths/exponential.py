@@ -40,13 +40,25 @@ def sigmoid(x: Value) -> Value:
     """
     if x.dtype == DType.f64:
         return 1 / (exp(-x) + 1)
+    rest, scale = _split_power(x)
+    power = rest.fma(fitted(rest, _exp2_slope, -0.5, 0.5, 4), 1.0)
+    return 1 / power.fma(scale, 1.0)
+
+
+def cubic_sigmoid(x: Value, coefficients: tuple[float, float, float]) -> Value:
+    """With `2**r` as a given cubic. Its steps are in f32, and none is fused."""
+    (rest, scale), (a, b, c) = _split_power(x.convert(DType.f32)), coefficients
+    power = ((rest * c + b) * rest + a) * rest + 1
+    return (1 / (power * scale + 1)).convert(x.dtype)
+
+
+def _split_power(x: Value) -> tuple[Value, Value]:
+    """`r` within ±1/2, and a power of two whose product with `2**r` is `exp(-x)`. For f32."""
     form = FORMATS[x.dtype]
     t = minimum(maximum(x * -math.log2(math.e), -127.0), 128.0)
     rounded = t + (form.rounder + form.bias)
     rest = t - (rounded - (form.rounder + form.bias))
-    power = rest.fma(fitted(rest, _exp2_slope, -0.5, 0.5, 4), 1.0)
-    scale = (bits(rounded) << form.mantissa_bits).reinterpret(x.dtype)
-    return 1 / power.fma(scale, 1.0)
+    return rest, (bits(rounded) << form.mantissa_bits).reinterpret(x.dtype)
 
 
 def log(x: Value) -> Value:

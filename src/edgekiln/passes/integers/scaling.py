@@ -19,7 +19,7 @@ _MOST_DEPTH = 12
 _BOUNDED: dict[Op | None, Callable[[list[float]], float]] = {
     **dict.fromkeys(map(Map, ("add", "sub")), sum),
     **dict.fromkeys((Map("max"), Map("min"), Cast(DType.f32)), max),
-    **dict.fromkeys(map(Map, ("sigmoid", "tanh", "erf")), lambda sizes: 1),
+    **dict.fromkeys(map(Map, ("sigmoid", "rough_sigmoid", "tanh", "erf")), lambda sizes: 1),
     Map("mul"): math.prod,
 }
 

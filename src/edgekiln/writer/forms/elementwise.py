@@ -42,6 +42,8 @@ def function(s: Scope, op: Map, node: Node) -> Wire:
             return x.op("Mod", *others, fmod=1)
         case "log1p":
             return _log1p(x)
+        case "rough_sigmoid":
+            return x.op("Sigmoid")
     return x.op(name.capitalize(), *others)
 
 
