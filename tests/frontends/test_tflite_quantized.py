@@ -11,7 +11,8 @@ from edgekiln import ir
 from edgekiln.frontends import tflite
 from tests.frontends.test_tflite_loading import damaged
 from tests.frontends.tflite_models import evaluated, ints, scaled
-from tests.frontends.tflite_quantized import CASES, I8, I16, U8, Draw, litert_reference
+from tests.frontends.tflite_quantized import I8, I16, U8, Draw, litert_reference
+from tests.frontends.tflite_quantized_cases import CASES
 
 COMPILED = """
 CONV_2D-convolution-int16 DEPTHWISE_CONV_2D-huge_biases-int8 TRANSPOSE_CONV-transposed-int8

@@ -45,9 +45,7 @@ def _applied(formula: _Formula, node: Node) -> Tensor:
 @converts_quantized(*RANGES)
 def relu(node: Node) -> Tensor:
     (x, source), within = operand(node), RANGES[node.kind]
-    is_unscaled = (
-        node.kind == "RELU6" and x.dtype in _SIGNED
-    )  # tflite-micro ignores its result's coding.
+    is_unscaled = node.kind == "RELU6" and x.dtype in _SIGNED  # As in tflite-micro.
     if is_unscaled or source == result(node, source):
         return x.clip(*source.limits(within))
 
@@ -73,9 +71,8 @@ def leaky_relu(node: Node) -> Tensor:
 def parametric_relu(node: Node) -> Tensor:
     (x, source), (alpha, slopes) = operand(node), operand(node, 1)
     target, steps = result(node, source), source.steps(x)
-    below = target.requantized(
-        steps * slopes.steps(alpha), source.scale * slopes.scale / target.scale
-    )
+    unit = source.scale * slopes.scale
+    below = target.requantized(steps * slopes.steps(alpha), unit / target.scale)
     return (steps < 0).select(below, target.requantized(steps, source.scale / target.scale))
 
 

@@ -21,7 +21,7 @@ from edgekiln.frontends.tflite.converters.registry import converts_quantized
 from edgekiln.frontends.tflite.node import Node, zero_point
 from edgekiln.ir import require
 from edgekiln.ops.bounds import bounds_of
-from edgekiln.symbolic import Dim, product
+from edgekiln.symbolic import Dim, product, upper
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,13 @@ def transposed_convolution(node: Node) -> Tensor:
     target, weights = result(node, source), Weights.of(node, 1, source, rank=4)
     spread = partial(sliding.spread_to, node.dims(0, "output shape"), settings=settings)
     terms = product(weights.steps.shape[1:])
-    sums = integers.exact_sums(spread, source.steps(x, DType.i16), weights.steps, terms)
+    steps = source.steps(x, DType.i16)
+    sums = integers.exact_sums(spread, steps, weights.steps, terms)
+    # Bounds are lost where the phases interleave, and without any the bias would need i64.
+    most = (
+        upper(terms) * bounds_of(steps.value).magnitude * bounds_of(weights.steps.value).magnitude
+    )
+    sums = sums.clip(-most, most) if most < 2**31 else sums
     ratios = weights.ratios(source, target)
     total, rounding = _with_bias(node, 3, sums, axis=3), _rounding(node, source, 3)
     return target.requantized(total, ratios, fused_range(settings.activation), rounding)

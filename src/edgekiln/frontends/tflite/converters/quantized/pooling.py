@@ -20,9 +20,11 @@ from edgekiln.frontends.tflite.converters.quantized.coding import (
     result,
 )
 from edgekiln.frontends.tflite.converters.quantized.fixed_point import (
+    ONE,
     inverse_root,
     scaled,
     shifted_right,
+    times,
 )
 from edgekiln.frontends.tflite.converters.reductions import reduced_axes
 from edgekiln.frontends.tflite.converters.registry import converts_quantized
@@ -39,10 +41,8 @@ def type_of_sum(terms: Dim, largest: int) -> DType:
 def pool(node: Node) -> Tensor:
     """Of the stored integers."""
     settings, (x, source) = node.options(options.Pool), operand(node, rank=4)
-    x, limits = (
-        sliding.channels_first(x),
-        result(node, source).limits(fused_range(settings.activation)),
-    )
+    limits = result(node, source).limits(fused_range(settings.activation))
+    x = sliding.channels_first(x)
     both = sliding.pool_windows(x, settings)
     y = windows.pool(x, "max", both) if node.kind == "MAX_POOL_2D" else _average(x, both)
     return sliding.channels_last(y if limits == x.dtype.limits else y.clip(*limits))
@@ -74,30 +74,30 @@ def reduction(node: Node) -> Tensor:
     if node.kind == "SUM":
         y = target.requantized(total, ratio)
     else:
-        y = _mean(
-            total, max(fixed(count, "the number of terms of a quantised mean"), 1), ratio, target
-        )
+        y = _mean(total, fixed(count, "the number of terms of a quantised mean"), ratio, target)
     return y if keep_dims else y.squeeze(axes)
 
 
 def _mean(total: Tensor, count: int, ratio: float, target: Coding) -> Tensor:
     """The count divides the multiplier, which is not normalised again as `Requantize` would."""
-    require(ratio < 2**30, "the ratio of its scales is out of range")
+    require(count and ratio < 2**30, "it has no terms, or the ratio of its scales is out of range")
     multiplier, exponent = map(int, ops.FixedPoint.of(np.array(ratio)))
     shift = min(count.bit_length() - 1, 32, 31 + exponent)
     multiplier, exponent = (multiplier << shift) // count, exponent - shift
-    if multiplier >= 2**30 or total.dtype == DType.i64:  # In i64 the reference would overflow.
-        return target.requantized(total, multiplier * 2.0 ** (exponent - 31))
-    high = integers.requantized(total, multiplier * 2.0 ** (max(exponent, 0) - 31), "once")
-    return target.stored(shifted_right(high, -exponent) if exponent < 0 else high)
+    if exponent >= 0:
+        return target.requantized(total, multiplier * 2.0 ** (exponent - 31), rounding="once")
+    if total.dtype == DType.i32:
+        high = times(total, multiplier)
+    else:
+        low = times((total & ONE).cast(DType.i32), multiplier)
+        high = total.map("shr", 31) * multiplier + low.cast(DType.i64)
+    return target.stored(shifted_right(high, -exponent))
 
 
 @converts_quantized("L2_NORMALIZATION")
 def l2_normalization(node: Node) -> Tensor:
-    refuse_if(
-        node.options(options.Activated).activation,
-        "a fused activation is not supported for quantised data",
-    )
+    activation = node.options(options.Activated).activation
+    refuse_if(activation, "a fused activation is not supported for quantised data")
     x, source = operand(node, 0, BYTES)
     target, steps, last = result(node, source), source.steps(x), resolve_axis(-1, x.rank)
     require_coding(target, 1 / 128, x.dtype.limits[0] + 128)

@@ -1,7 +1,7 @@
 """The integer LSTM. Its gates and its cell are int16."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -39,21 +39,20 @@ def sequence_lstm(node: Node) -> Tensor:
 
     x = x if settings.time_major else x.transpose(1, 0, 2)
     trips, batch, features = x.shape
-    rows = source.steps(x.reshape(trips * batch, features), DType.i16)
-    drive = _gate_sums(node, inputs.INPUT_WEIGHTS, rows, source, None)
+    rows = x.reshape(trips * batch, features)
+    drive = _gate_sums(node, rows, source, inputs.INPUT_WEIGHTS.values(), inputs.BIASES.values())
     units = drive.shape[1] // 4
 
     def step(given: Sequence[Tensor], body: Closure | None) -> list[Tensor]:
         h, c, row = given
-        echo = _gate_sums(node, inputs.RECURRENT_WEIGHTS, hidden.steps(h, DType.i16), hidden, body)
+        echo = _gate_sums(node, h, hidden, inputs.RECURRENT_WEIGHTS.values(), body=body)
         sums = (_GATE.steps(row) + _GATE.steps(echo)).clip(*DType.i16.limits)
         admit, forget, news, emit = (
             _in_table_units(sums.slice(1, i * units, units), _GATE) for i in range(4)
         )
         kept = cell.requantized(sigmoids.logistic(forget) * cell.steps(c), _UNIT)
-        added = cell.requantized(
-            sigmoids.logistic(admit) * sigmoids.tanh(news), _UNIT**2 / cell.scale
-        )
+        admitted = sigmoids.logistic(admit) * sigmoids.tanh(news)
+        added = cell.requantized(admitted, _UNIT**2 / cell.scale)
         total = (cell.steps(kept) + cell.steps(added)).clip(*_cell_limits(settings.cell_clip, cell))
         product = sigmoids.tanh(_in_table_units(total, cell)) * sigmoids.logistic(emit)
         h = hidden.requantized(product, _UNIT**2 / hidden.scale)
@@ -80,22 +79,25 @@ def _refuse_variants(node: Node, settings: options.SequenceLstm) -> None:
 
 
 def _gate_sums(
-    node: Node, positions: dict[str, int], rows: Tensor, source: Coding, body: Closure | None
+    node: Node,
+    rows: Tensor,
+    source: Coding,
+    weights: Iterable[int],
+    biases: Iterable[int] = (),
+    body: Closure | None = None,
 ) -> Tensor:
-    """Of all four gates in one product. The biases go with the weights of the layer's input."""
-    gates = [Weights.of(node, index, source, rank=2) for index in positions.values()]
+    """Of all four gates in one product. Weights and biases are given as the node's inputs."""
+    gates = [Weights.of(node, index, source, rank=2) for index in weights]
     require(len({gate.steps.shape for gate in gates}) == 1, "its gates' weights differ in shape")
     refuse_if(any(gate.scales.size > 1 for gate in gates), "its weights must have one scale each")
     units = fixed(gates[0].steps.shape[0], "the number of units")
-    sums = dense_sums(rows, seen_from(body, concat([gate.steps for gate in gates], 0)))
-    if positions is inputs.INPUT_WEIGHTS:
-        sums = integers.exact_total(
-            sums, concat([bias_of(node, i, units) for i in inputs.BIASES.values()], 0)
-        )
+    stacked = seen_from(body, concat([gate.steps for gate in gates], 0))
+    sums = dense_sums(source.steps(rows, DType.i16), stacked)
+    if shifts := [bias_of(node, index, units) for index in biases]:
+        sums = integers.exact_total(sums, concat(shifts, 0))
     ratios = np.repeat([gate.ratios(source, _GATE) for gate in gates], units)
-    return _GATE.requantized(
-        sums, ratios, rounding="short" if source.dtype == DType.i16 else "twice"
-    )
+    is_wide = source.dtype == DType.i16
+    return _GATE.requantized(sums, ratios, rounding="short" if is_wide else "twice")
 
 
 def _in_table_units(steps: Tensor, coding: Coding) -> Tensor:

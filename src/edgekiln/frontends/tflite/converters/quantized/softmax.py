@@ -1,5 +1,7 @@
 """Softmax. Its exponentials come from tables, and only each row's reciprocal is worked out."""
 
+from functools import partial
+
 import numpy as np
 
 from edgekiln import ops
@@ -23,6 +25,11 @@ from edgekiln.frontends.tflite.node import Node, resolve_axis
 
 _EXPONENT_BITS, _SUM_BITS = 5, 12
 """The integer bits of what is exponentiated, and of a row's sum."""
+
+# The tables for int16 take -10 to 0, or 0 to 1, and give 15 bits after the point.
+_BELOW_ZERO = Coding(DType.i16, 10 / 65535, 32767)
+_BELOW_ONE = Coding(DType.i16, 1 / 65535, -32768)
+_FRACTION = Coding(DType.i16, 2 / 65535)
 
 
 def _gaps(x: Tensor) -> Tensor:
@@ -72,17 +79,10 @@ def softmax(node: Node) -> Tensor:
 
 
 def _softmax_of_int16(x: Tensor, scale: float) -> Tensor:
-    """Both tables give 15 bits after the point. That of exp spans -10 to 0."""
-    exp = tables.samples(
-        lambda x: tables.in_double(np.exp, x), np.float32(10 / 65535), 32767, np.float32(2 / 65535)
-    )
-    inverse = tables.samples(
-        lambda x: 1 / (1 + x), np.float32(1 / 65535), -32768, np.float32(2 / 65535)
-    )
-    exponents = integers.requantized(
-        -_gaps(x), scale / (10 / 65535), "twice", DType.i32, 32767, DType.i16.limits
-    )
-    powers = tables.interpolated(exp, exponents)
+    exp = tables.samples(partial(tables.in_double, np.exp), _BELOW_ZERO, _FRACTION)
+    inverse = tables.samples(lambda x: 1 / (1 + x), _BELOW_ONE, _FRACTION)
+    exponents = _BELOW_ZERO.requantized(-_gaps(x), scale / _BELOW_ZERO.scale)
+    powers = tables.interpolated(exp, integers.recoded(exponents, DType.i32))
     fraction, length = fixed_point.normalized(_row_sums(powers, 2**15))
     excess = (fraction.map("shr", 13) + 1).map("shr", 1) - (2**16 + 2**15)
     reciprocal = tables.interpolated(inverse, excess.map("min", 32767))

@@ -23,36 +23,32 @@ def in_double(function: Function, x: Array) -> Array:
 
 def looked_up(function: Function, x: Tensor, source: Coding, target: Coding) -> Tensor:
     """Each byte has its entry. An int16 lies between two."""
-    scale, new_scale = np.float32(source.scale), np.float32(target.scale)
     if x.dtype == DType.i16:
-        return interpolated(
-            samples(function, scale, source.zero, new_scale), x.cast(DType.i32)
-        ).cast(x.dtype)
+        y = interpolated(samples(function, source, target), integers.recoded(x, DType.i32))
+        return integers.recoded(y, x.dtype)
 
     def entries(codes: Tensor) -> Tensor:
         assert codes.data is not None
         with np.errstate(all="ignore"):
-            reals = function((codes.data.astype(np.float32) - source.zero) * scale)
-            stored = rounded(reals * (1 / new_scale)) + target.zero
+            reals = function((codes.data.astype(np.float32) - source.zero) * source.scale)
+            stored = rounded(reals * (1 / np.float32(target.scale))) + target.zero
         return codes.constant(stored).cast(target.dtype)
 
     return integers.tabulated(entries, x)
 
 
-def samples(function: Function, scale: np.float32, zero: int, new_scale: np.float32) -> Array:
+def samples(function: Function, source: Coding, target: Coding) -> Array:
     """At even distances over all of int16. Each gives way by half the error in its interval."""
     with np.errstate(all="ignore"):
-        first, last = (scale * (end - zero) for end in DType.i16.limits)
-        least, most = (new_scale * end for end in DType.i16.limits)
+        first, last = (np.float32(source.scale) * (end - source.zero) for end in DType.i16.limits)
+        least, most = (np.float32(target.scale) * end for end in DType.i16.limits)
         step, gain = (last - first) / _INTERVALS, 2**16 / (most - least)
         at = first + np.arange(_INTERVALS + 1, dtype=np.float32) * step
         ends, middles = function(at) * gain, function(at[:-1] + step / 2) * gain
         starts = rounded(ends[:-1])
         errors = rounded((ends[1:] + starts) / 2) - rounded(middles)
-        table = np.append(
-            starts - np.nan_to_num(rounded(errors / 2), posinf=0),
-            rounded(function(np.asarray(last)) * gain),
-        )
+        end = rounded(function(np.asarray(last)) * gain)
+        table = np.append(starts - np.nan_to_num(rounded(errors / 2), posinf=0), end)
     return np.asarray(np.nan_to_num(table).clip(*DType.i16.limits), np.int32)
 
 
