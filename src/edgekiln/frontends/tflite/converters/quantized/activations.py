@@ -113,15 +113,15 @@ def _hard_swish(steps: Tensor, source: Coding, target: Coding) -> Tensor:
         return x.clip(*DType.i16.limits)
 
     ratios = np.divide(source.scale / 128, [3 / 32768, target.scale])
+    refuse_if(ratios[0] >= 2**30 or ratios[1] >= 1, "the ratio of its scales is out of range")
     ratios = single(ratios) if source.dtype == DType.u8 else ratios
     to_gate, to_result = (ops.FixedPoint.of(ratio).shortened() for ratio in ratios)
-    refuse_if(to_result.exponent > 0, "its result's scale is too fine")
     if (exponent := int(to_gate.exponent)) > 0:
         gate = held(by_multiplier(held(fine * (1 << min(exponent - 1, 15))), to_gate) * 2)
     else:
         gate = fixed_point.shifted_right(by_multiplier(fine, to_gate), -exponent)
     product = (gate + 2**15).map("shr", 1) * by_multiplier(fine, to_result) / 2**15
-    return target.stored(fixed_point.shifted_right(product, -int(to_result.exponent)))
+    return target.stored(fixed_point.shifted_right(product, max(-int(to_result.exponent), 0)))
 
 
 @converts_quantized("ELU", "EXP", "GELU")
