@@ -212,6 +212,13 @@ def test_a_failed_check_fails_the_written_model(sketch):
         ek.compile(model, threads=1).run(inputs)
 
 
+@pytest.mark.parametrize(("extent", "is_plain"), [(5, True), (4, False)])
+def test_indices_that_are_checked_as_onnx_does_go_straight_to_gather(sketch, extent, is_plain):
+    indices = Tensor(sketch, sketch.given(np.int64([-4, 0, 3, -1])), DType.i64)
+    sketch.keep(tensor(sketch, 5, 2).gather(0, indices.as_positions(extent)).value)
+    assert (kinds(check_sketch(sketch)) == ["Gather"]) == is_plain
+
+
 def test_source_names_are_kept_and_never_clash(sketch):
     sketch.origins = ("stem",)
     y = sketch.map("add", sketch.conv(sketch.data(1, 2, 3, 3), 2), sketch.weights(1, 2, 1, 1))

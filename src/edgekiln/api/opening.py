@@ -14,6 +14,7 @@ from edgekiln.runtime.signature import describe_shape
 from edgekiln.symbolic import Dim, upper
 
 _STEPS = (1, 2, 4, 8, 16, 32, 64, 128)
+_LEAST_LENGTHS = (1, 8, 32, 64)
 _USUAL_LENGTH = 512
 _BATCHES = (256, 32, 4, 2)
 _MOST_TENSOR_BYTES = 1 << 28  # Calibration's memory is planned for the top of each range.
@@ -92,9 +93,12 @@ class _Search:
         base = {axis: _span(min(sizes), max(sizes), 1) for axis, sizes in self.sizes.items()}
         choice = self._first(self._openings(base, others)) or base
         if lengths := {axis: size for axis in others if isinstance(size := choice[axis], range)}:
-            lowered = {a: range(r.step, r.stop, r.step) for a, r in lengths.items()}
-            choice = self._first([{**choice, **lowered}]) or choice
-            choice = self._first(self._raised(choice, lengths)) or choice
+            raised = self._first(self._raised(choice, lengths))
+            if raised or any(len(self.sizes[axis]) > 1 for axis in others):
+                choice = raised or choice
+                choice = self._first(_lowered(choice, lengths)) or choice
+            else:  # One step of leeway is an accident.
+                choice = base
         if batch:
             most = max(max(self.sizes[axis]) for axis in batch)
             wider = (dict.fromkeys(batch, range(1, max(n, most) + 1)) for n in _BATCHES)
@@ -127,7 +131,8 @@ class _Search:
         ranges = {axis: size for axis in axes if isinstance(size := choice[axis], range)}
         power = 1 << (max(max(self.sizes[axis]) for axis in ranges) - 1).bit_length()
         for top in sorted({4 * power, 2 * power, power, max(power, _USUAL_LENGTH)}, reverse=True):
-            yield {**choice, **{a: _span(r.start, top, r.step) for a, r in ranges.items()}}
+            if top > max(r.start for r in ranges.values()):
+                yield {**choice, **{a: _span(r.start, top, r.step) for a, r in ranges.items()}}
 
     def _first(self, choices: Iterable[_Choice]) -> _Choice | None:
         return next(filter(self._suits, choices), None)
@@ -148,6 +153,14 @@ class _Search:
             for name, shape in self.seen[0].items()
         }
         return self.job.with_shapes({name: shapes[name] for name in self.job.open_inputs()})
+
+
+def _lowered(choice: _Choice, axes: Iterable[_Axis]) -> Iterator[_Choice]:
+    """Down to one step, or as near as windows still fit."""
+    ranges = {axis: size for axis in axes if isinstance(size := choice[axis], range)}
+    for least in _LEAST_LENGTHS:
+        starts = {a: min(r.start, max(least, r.step)) for a, r in ranges.items()}
+        yield {**choice, **{a: range(starts[a], r.stop, r.step) for a, r in ranges.items()}}
 
 
 def _span(least: int, most: int, step: int) -> Size:

@@ -63,6 +63,7 @@ class Request:
         """Check a user's arguments."""
         read = [Path(x) for x in (calibration, evaluation, labels) if _is_path(x)]
         model, page = _destinations(output, report, [*model_files(job), *read])
+        job.open_inputs()  # Refuses shapes that do not suit the model.
         settings, allowed = Settings(method=method, threads=job.threads), _fraction(budget)
 
         not_data = [Path(labels)] if _is_path(labels) else []

@@ -64,7 +64,7 @@ class Report:
     model: str
     output: str
     inputs: dict[str, str] = field(repr=False)
-    """The shapes for which the file holds."""
+    """Their shapes. An open size is the range over which the model was checked."""
     method: str = field(repr=False)
     budget: float | None = field(repr=False)
     calibration_samples: int = field(repr=False)

@@ -27,13 +27,14 @@ def percent(share: float) -> str:
 def overview(report: Report) -> list[str]:
     int8 = sum(not layer.reason for layer in report.layers)
     shapes = ", ".join(f"{name} {shape}" for name, shape in report.inputs.items())
+    is_open = any(".." in shape for shape in report.inputs.values())
     data = "calibration" if report.on_calibration_data else "evaluation"
     return [
         f"{int8} of {counted(len(report.layers), 'layer')} and {report.int8_share:.1%} of the "
         "multiply-accumulates are int8.",
         f"Calibrated on {counted(report.calibration_samples, 'sample')} by the {report.method} "
         f"method. Errors are measured on {counted(report.evaluation_samples, f'{data} sample')}.",
-        f"Inputs: {shapes}",
+        f"Inputs: {shapes}." + " Open sizes are shown as far as they were checked." * is_open,
     ]
 
 

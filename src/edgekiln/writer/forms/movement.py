@@ -4,11 +4,11 @@ import numpy as np
 
 from edgekiln import ops
 from edgekiln.dtypes import DType
-from edgekiln.ir import Constant, Node, Shape
+from edgekiln.ir import Constant, Node, Shape, Value
 from edgekiln.ops.bounds import bounds_of
-from edgekiln.symbolic import lower, upper
+from edgekiln.symbolic import Dim, lower, upper
 from edgekiln.writer.draft import Wire
-from edgekiln.writer.forms.operands import widened
+from edgekiln.writer.forms.operands import size_in, widened
 from edgekiln.writer.scope import Scope, writes
 
 _BEYOND = np.iinfo(np.int64).max
@@ -78,6 +78,30 @@ def padded(x: Wire, before: Shape, after: Shape, value: float) -> Wire:
     wide = widened(x) if x.dtype in (DType.i16, DType.u16) else x
     widths = x.draft.integers(*map(upper, before + after))
     return wide.op("Pad", widths, *[value] * (value != 0)).cast(x.dtype)
+
+
+@writes(ops.Gather)
+def checked_gather(s: Scope, op: ops.Gather, node: Node) -> Wire | None:
+    """Indices that count from the end if negative, and must then be inside, are ONNX's own."""
+    x, source = node.inputs
+    while isinstance(source.op, ops.Reshape) or source.op == ops.Cast(DType.i32):
+        (source,) = source.operands
+    if not (isinstance(source.op, ops.Checked) and source.dtype == DType.i64):
+        return None
+    at, is_inside = source.operands
+    if at.op != ops.Select() or is_inside.op != ops.Map("and"):
+        return None
+    is_negative, from_end, index = at.operands
+
+    def applies(value: Value, function: str, *operands: Value | Dim) -> bool:
+        pairs = zip(value.operands, operands, strict=True)
+        return value.op == ops.Map(function) and all(y in (x, size_in(x)) for x, y in pairs)
+
+    extent, (above, below) = x.shape[op.axis], is_inside.operands
+    wraps = applies(is_negative, "less", index, 0) and applies(from_end, "add", index, extent)
+    if wraps and applies(above, "less_equal", 0, at) and applies(below, "less", at, extent):
+        return s[x].op("Gather", s.reshaped(index, node.inputs[1].shape), axis=op.axis)
+    return None
 
 
 @writes(ops.Gather)

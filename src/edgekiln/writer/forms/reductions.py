@@ -5,12 +5,12 @@ from functools import reduce
 import numpy as np
 
 from edgekiln.dtypes import Array, DType
-from edgekiln.ir import Node, Value
-from edgekiln.ops import REDUCERS, Broadcast, Cast, Map, Pool, Reduce, Reshape, Softmax, identity
+from edgekiln.ir import Node
+from edgekiln.ops import REDUCERS, Map, Pool, Reduce, Softmax, identity
 from edgekiln.symbolic import Dim, product
 from edgekiln.writer.draft import Wire
 from edgekiln.writer.forms.movement import padded
-from edgekiln.writer.forms.operands import widened
+from edgekiln.writer.forms.operands import size_in, widened
 from edgekiln.writer.forms.products import geometry
 from edgekiln.writer.scope import Scope, writes
 
@@ -66,7 +66,7 @@ def mean(s: Scope, op: Map, node: Node) -> Wire | None:
 
     def divides_by(count: Array | Dim) -> bool:
         if by.constant is None or not by.constant.all() or not isinstance(count, int | np.ndarray):
-            return op == Map("div") and not isinstance(count, np.ndarray) and _size(by) == count
+            return op == Map("div") and not isinstance(count, np.ndarray) and size_in(by) == count
         divisor = by.constant.astype(np.float64)
         ratio = count / divisor if op == Map("div") else count * divisor
         return bool((abs(ratio - 1) <= np.finfo(by.constant.dtype).eps).all())
@@ -83,21 +83,4 @@ def mean(s: Scope, op: Map, node: Node) -> Wire | None:
             extents = [dim for dim in x.shape[2:] if isinstance(dim, int)]
             if len(extents) == 2 and divides_by(window.reference(np.ones((1, 1, *extents)))):
                 return s[x].op("AveragePool", **geometry(window))
-    return None
-
-
-def _size(value: Value) -> Dim | None:
-    """The dimension that `value` holds. Front ends compute one that varies as a sum of ones."""
-    if (data := value.constant) is not None:
-        return int(data.item()) if data.size == 1 and data.item() % 1 == 0 else None
-    match value.op:
-        case Cast() | Reshape():
-            return _size(value.operands[0])
-        case Reduce("sum") if value.type.size == 1 and isinstance(value.operands[0].op, Broadcast):
-            ones = value.operands[0]
-            return ones.type.size if _size(ones.operands[0]) == 1 else None
-        case Map("add" | "mul" as function):
-            left, right = map(_size, value.operands)
-            if left is not None and right is not None:
-                return left + right if function == "add" else left * right
     return None
