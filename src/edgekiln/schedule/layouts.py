@@ -115,6 +115,11 @@ def _layout_needed(node: Node, position: int, view: View) -> Layout | None:
         is_first_layer = is_dense and channels <= _MOST_PLANES
         suits = view.fastest_axis == 1 or channels == 1 or is_first_layer
         return None if is_strided and suits else CHANNEL_LAST
+    if isinstance(op, MatMul) and position == 0 and view.dtype.is_integer:
+        # A dot instruction reads several neighbours of a row at once.
+        last = len(view.shape) - 1
+        suits = view.fastest_axis == last or view.shape[last] == 1
+        return None if is_strided and suits else tuple(range(last + 1))
     if isinstance(op, Conv | MatMul) and position == 1:
         # Weights that arrive at run time are read in vectors of output channels.
         layout = (2, 3, 1, 0) if isinstance(op, Conv) else tuple(range(len(view.shape)))
