@@ -68,4 +68,4 @@ def _table(table: Table) -> Element:
 
     head = tag("thead", row("th", [heading.removeprefix(">") for heading in table.headings]))
     body = tag("tbody", *(row("td", list(cells)) for cells in table.rows))
-    return tag("div", tag("table", head, body), kind="scroll")
+    return tag("table", head, body, kind="numbered" if table.headings[0] == ">#" else "")

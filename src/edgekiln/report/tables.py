@@ -97,7 +97,7 @@ def _layers(title: str, chosen: Sequence[Layer], report: Report, note: str = "")
         )
         for x in chosen
     ]
-    return Table(title, (">#", ">Own", ">Accumulated", ">Clipped", "Kind", "Layer"), rows, note)
+    return Table(title, (">#", ">Own", ">Accum.", ">Clipped", "Kind", "Layer"), rows, note)
 
 
 def _worst(report: Report) -> Table:

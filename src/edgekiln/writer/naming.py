@@ -7,6 +7,7 @@ from onnx import defs
 
 from edgekiln.writer.draft import Block, Step, Wire
 
+_LONGEST_STEM = 64
 _LAYERS = ("Conv", "ConvInteger", "Gemm", "MatMul", "MatMulInteger")
 _CONVERSIONS = ("QuantizeLinear", "DequantizeLinear", "Cast", "Shape")
 
@@ -31,7 +32,7 @@ def names_of(main: Block) -> dict[Hashable, str]:
     """For each `Step` and `Wire`."""
     steps, nodes, tensors = list(main.all_steps()), Names(), Names()
     for step in sorted(steps, key=_precedence):
-        qualified = f"{step.origin}/{step.kind}" if step.origin else step.kind
+        qualified = f"{_stem(step.origin)}/{step.kind}" if step.origin else step.kind
         nodes.claim(step, "" if step.kind in _CONVERSIONS else step.origin, qualified)
 
     wires: list[Wire | None] = [wire for wire, _ in (*main.inputs, *main.outputs)]
@@ -39,15 +40,21 @@ def names_of(main: Block) -> dict[Hashable, str]:
         if wire and wire.name:
             tensors.claim(wire, wire.name)
     for step in steps:
+        stem = _stem(nodes[step])
         roles = [role.name for role in defs.get_schema(step.kind).inputs]
         for position, wire in enumerate(step.inputs):
             if wire and wire.data is not None:
-                tensors.claim(wire, f"{nodes[step]}:{roles[min(position, len(roles) - 1)]}")
+                tensors.claim(wire, f"{stem}:{roles[min(position, len(roles) - 1)]}")
         for wire, _ in (port for block in step.blocks for port in block.inputs):
-            tensors.claim(wire, f"{nodes[step]}:input")
+            tensors.claim(wire, f"{stem}:input")
         for wire in step.outputs:
-            tensors.claim(wire, f"{nodes[step]}:output")
+            tensors.claim(wire, f"{stem}:output")
     return nodes | tensors
+
+
+def _stem(name: str) -> str:
+    """TFLite joins the names of all that it fused. Repeated, they would outweigh a small model."""
+    return name.partition(";")[0][-_LONGEST_STEM:]
 
 
 def _precedence(step: Step) -> tuple[bool, bool]:
