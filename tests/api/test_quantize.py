@@ -101,7 +101,7 @@ def test_open_dimensions_stay_open_for_samples_of_many_shapes(out):
 def test_a_dimension_that_cannot_stay_open_is_fixed_and_named(out):
     nodes = [node("Reshape", "x shape", "a"), node("MatMul", "a w", "y")]
     source = model(nodes, {"x": ("n", "length")}, {"shape": ints(0, 6), "w": random(6, 3)})
-    with pytest.warns(UserWarning, match="'x' .* axis 1 is fixed"):
+    with pytest.warns(UserWarning, match="'x' .* on axis 1, so the size there is fixed"):
         ek.quantize(source, samples(shape=(1, 6)), out, threads=1)
     assert declared(out) == ["n", 6]
 

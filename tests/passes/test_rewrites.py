@@ -224,6 +224,21 @@ def test_transposes_around_channel_last_ops_cancel():
     assert simplified(text) == "pool; add 1 2; sigmoid; mul; pool"
 
 
+def test_a_bias_stays_a_constant_when_the_batch_varies():
+    text = """
+        symbol n in 1..4
+        graph(%x: f32[n, 2, 3, 4]) {
+          %bias = constant(f32[1, 1, 1, 2]{1.0, 2.0})
+          %a = pool(%x, size=(2, 2), kind="max")
+          %b = transpose(%a, order=(0, 2, 3, 1))
+          %c = map(%b, %bias, function="add")
+          %y = transpose(%c, order=(0, 3, 1, 2))
+          return %y
+        }"""
+    after = run_passes(ir.parse(textwrap.dedent(text)), PORTABLE)
+    assert [_statement(node) for node in after.nodes if node.inputs] == ["pool", "add 1 2"]
+
+
 def test_splits_and_pads_lower_to_views_and_concatenations():
     text = """
         graph(%x: f32[5]) {

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import NamedTuple, TypeAlias
 
 from edgekiln.api.job import Job
@@ -57,9 +58,9 @@ def opened(job: Job, seen: Seen, first: Mapping[str, Array]) -> Opened:
                 names.setdefault(dim, own)
         if closed := [a for name, a in sizes if name == x.name and isinstance(value.shape[a], int)]:
             notes.append(
-                f"Input {x.name!r} now has the shape {describe_shape(value.shape)}: axis "
-                f"{' and '.join(map(str, closed))} is fixed to the data's size, as no range "
-                "around that size suits the model."
+                f"Input {x.name!r} now has the shape {describe_shape(value.shape)}. No range "
+                f"suits the model on axis {' or '.join(map(str, closed))}, so the size there is "
+                "fixed to the data's."
             )
     return Opened(job, graph, names, notes)
 
@@ -91,14 +92,14 @@ class _Search:
         batch = [axis for axis in self.sizes if axis[1] == 0]
         others = [axis for axis in self.sizes if axis[1] != 0]
         base = {axis: _span(min(sizes), max(sizes), 1) for axis, sizes in self.sizes.items()}
-        choice = self._first(self._openings(base, others)) or base
-        if lengths := {axis: size for axis in others if isinstance(size := choice[axis], range)}:
-            raised = self._first(self._raised(choice, lengths))
-            if raised or any(len(self.sizes[axis]) > 1 for axis in others):
-                choice = raised or choice
-                choice = self._first(_lowered(choice, lengths)) or choice
-            else:  # One step of leeway is an accident.
-                choice = base
+        choice: _Choice = base
+        if together := self._first(self._raised(base, others)):
+            choice = together
+        elif len(indices := sorted({index for _, index in others})) > 1:
+            for index in indices:
+                alone = [axis for axis in others if axis[1] == index]
+                choice = self._first(self._raised(choice, alone)) or choice
+        choice = self._first(_lowered(choice, others)) or choice
         if batch:
             most = max(max(self.sizes[axis]) for axis in batch)
             wider = (dict.fromkeys(batch, range(1, max(n, most) + 1)) for n in _BATCHES)
@@ -115,24 +116,20 @@ class _Search:
                 f"one shape, or ranges with a step, since {refusal}"
             ) from None
 
-    def _openings(self, base: _Choice, axes: list[_Axis]) -> Iterator[_Choice]:
-        """The data's ranges, one step longer so that they are ranges, with ever coarser steps."""
-        common = math.gcd(*(size for axis in axes for size in self.sizes[axis]))
-        ends = {axis: (min(self.sizes[axis]), max(self.sizes[axis])) for axis in axes}
-        for step in (step for step in _STEPS if axes and common % step == 0):
-            for down, up in (0, step), (step, 0):
-                spans = {
-                    a: _span(max(lo - down, step), hi + up, step) for a, (lo, hi) in ends.items()
-                }
-                yield {**base, **spans}
-
-    def _raised(self, choice: _Choice, axes: Iterable[_Axis]) -> Iterator[_Choice]:
-        """Tables of positions tend to end at a power of two."""
-        ranges = {axis: size for axis in axes if isinstance(size := choice[axis], range)}
-        power = 1 << (max(max(self.sizes[axis]) for axis in ranges) - 1).bit_length()
-        for top in sorted({4 * power, 2 * power, power, max(power, _USUAL_LENGTH)}, reverse=True):
-            if top > max(r.start for r in ranges.values()):
-                yield {**choice, **{a: _span(r.start, top, r.step) for a, r in ranges.items()}}
+    def _raised(self, base: _Choice, axes: list[_Axis]) -> Iterator[_Choice]:
+        """With ever coarser steps, up to powers of two, where tables of positions tend to end."""
+        sizes = [size for axis in axes for size in self.sizes[axis]]
+        if not sizes or not min(sizes):
+            return
+        power = 1 << (max(sizes) - 1).bit_length()
+        steps = [step for step in _STEPS if math.gcd(*sizes) % step == 0]
+        tops = sorted({2 * power, power, max(power, _USUAL_LENGTH)}, reverse=True)
+        least = {axis: min(self.sizes[axis]) for axis in axes}
+        for top, step in product(tops, steps):
+            starts = {axis: min(least[axis], max(top - step, step)) for axis in axes}
+            yield {**base, **{axis: _span(starts[axis], top, step) for axis in axes}}
+        for step in steps if len(sizes) > len(axes) else ():  # The data's own, if it has any.
+            yield {**base, **{a: _span(least[a], max(self.sizes[a]), step) for a in axes}}
 
     def _first(self, choices: Iterable[_Choice]) -> _Choice | None:
         return next(filter(self._suits, choices), None)
@@ -158,7 +155,7 @@ class _Search:
 def _lowered(choice: _Choice, axes: Iterable[_Axis]) -> Iterator[_Choice]:
     """Down to one step, or as near as windows still fit."""
     ranges = {axis: size for axis in axes if isinstance(size := choice[axis], range)}
-    for least in _LEAST_LENGTHS:
+    for least in _LEAST_LENGTHS if ranges else ():
         starts = {a: min(r.start, max(least, r.step)) for a, r in ranges.items()}
         yield {**choice, **{a: range(starts[a], r.stop, r.step) for a, r in ranges.items()}}
 

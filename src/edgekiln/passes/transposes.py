@@ -1,6 +1,6 @@
 """Rules that merge transposes and reshapes, and move them out of the way of fusion."""
 
-from edgekiln.ir import Node, Op, Value
+from edgekiln.ir import Node, Op, Shape, Value
 from edgekiln.names import untransposed_name
 from edgekiln.ops import Broadcast, Concat, Pad, Pointwise, Reindex, Reshape, Transpose
 from edgekiln.passes.rewrite import Replacement, Rewriter, rule
@@ -46,12 +46,21 @@ def compute_before_reordering(b: Rewriter, node: Node) -> Replacement:
     undo = moved.op.inverse(moved.operands[0].shape)
     if undo is None or not all(_follows_cheaply(operand, moved) for operand in node.inputs):
         return None
-    operands = [b.apply(undo, b.apply(Broadcast(shape), operand)) for operand in node.inputs]
+    operands = [_undone(b, undo, operand, shape) for operand in node.inputs]
     if any(x.shape == moved.operands[0].shape and _reorders_a_result(x) for x in operands):
         return None  # The reordering would only move to another operand, and from there back.
     result = b.apply(node.op, *operands)
     _hand_name_up(node.result, moved.op, result)
     return b.apply(moved.op, result)
+
+
+def _undone(b: Rewriter, undo: Reindex, operand: Value, shape: Shape) -> Value:
+    """A constant stays one, which it would not if it were stretched over a size that varies."""
+    if operand.constant is not None and isinstance(undo, Transpose):
+        return b.apply(undo, operand)
+    if operand.constant is not None and operand.type.size == 1:
+        return b.apply(Reshape((1,) * len(undo.result_shape(shape))), operand)
+    return b.apply(undo, b.apply(Broadcast(shape), operand))
 
 
 def _hand_name_up(named: Value, op: Op, operand: Value) -> None:
