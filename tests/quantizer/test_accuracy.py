@@ -56,6 +56,15 @@ def test_equalising_reaches_the_products_of_a_transformer():
     assert error_of(quantized, graph, samples) < error_of(plain, graph, samples) / 4
 
 
+def test_a_rare_huge_activation_is_not_clipped_for_being_equalised():
+    """Transformers have them, on one token and in a few channels."""
+    net = Net(1, 256, 512)
+    rare = np.zeros((1, 256, 512), np.float32)
+    rare[0, 0, 0] = 3000
+    graph = net.finish(y=net.dense(net.x.map("max", 0) * net.x * net.x + net.x.constant(rare), 8))
+    assert error_of(net.quantized(graph, 8), graph, net.samples(2)) < 0.04
+
+
 def _smooth_pixels(net, count):
     """Whole numbers, which bytes hold exactly, that are alike in all channels."""
     alike = (net.numbers(1, 1, 8, 8) * 60 + net.numbers(*net.x.shape) * 3 for _ in range(count))
@@ -146,6 +155,8 @@ def test_only_bytes_pass_between_layers():
     x = (net.conv(x, 16, 3) + net.conv(x, 16)).map("max", 0)
     x = x * net.conv(x.mean([2, 3]), 16).map("sigmoid")
     x = x + apply(ops.Repeat((1, 1, 2, 2)), net.conv(x, 16, strides=(2, 2)))
+    twice = net.conv(x, 16, rows=UNEVEN)
+    x = x * net.conv(twice.mean([2, 3]), 16).map("sigmoid") + twice
     x = concat([x, apply(ops.Pool(kind="max", size=(2, 2), after=(1, 1)), x)], 1)
     quantized = net.quantized(net.finish(y=net.conv(x, 4)))
     ir.verify(quantized.graph)

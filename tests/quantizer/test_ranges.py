@@ -10,7 +10,7 @@ from edgekiln.quantizer.histograms import Histogram
 def chosen(values, **settings):
     histogram = Histogram()
     for part in np.array_split(np.float32(values), 5):
-        histogram.add(part, float(part.min()), float(part.max()))
+        histogram.add(part)
     return histogram.range(Settings(**settings))
 
 

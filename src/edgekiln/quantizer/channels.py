@@ -1,6 +1,6 @@
 """Following channels through the ops that move them, and measuring each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -82,6 +82,16 @@ def number_channels(group: Group) -> dict[Value, Array] | None:
         return None
     readers = ((numbers[layer.input], layer.axis) for layer in group.readers)
     return numbers if all(x.size == x.shape[axis] for x, axis in readers) else None
+
+
+def influence(group: Group, numbers: Mapping[Value, Array]) -> Array:
+    """For each channel, its share of the squared weights of each output that reads it, summed."""
+    total = np.zeros(sum(numbers[x].size for x in group.sources))
+    for layer in group.readers:
+        energy = np.square(layer.matrix, dtype=float).sum(3)
+        shares = energy / (energy.sum(2, keepdims=True) + 1e-300)
+        np.add.at(total, np.resize(numbers[layer.input], shares[:, 0].shape), shares.sum(1))
+    return total
 
 
 def _moved(node: Node, operands: Sequence[Array]) -> Sequence[Array] | None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from edgekiln.dtypes import Array
 from edgekiln.ir import Value
-from edgekiln.quantizer.channels import ChannelStatistics
+from edgekiln.quantizer.channels import ChannelStatistics, influence
 from edgekiln.quantizer.layers import Layer
 from edgekiln.quantizer.placement import Group
 from edgekiln.quantizer.ranges import STEPS
@@ -78,7 +78,7 @@ def choose_gains(
     gains = _balanced(np.ones_like(lo), hi - lo, starts)
     if by_channel:
         for_inputs = 1 / _extents(statistics, lo, hi)
-        for_weights = _even_weights(readers, variance)
+        for_weights = _even_weights(influence(group, numbers), variance)
         candidates = [for_inputs**d * for_weights ** (1 - d) for d in _DEGREES]
         best = min((_balanced(x, hi - lo, starts) for x in candidates), key=noise)
         if noise(best) < noise(gains) + np.log(_WORTHWHILE):
@@ -108,13 +108,9 @@ def _extents(statistics: Sequence[ChannelStatistics], lo: Array, hi: Array) -> A
     return np.concatenate(extents)
 
 
-def _even_weights(readers: Sequence[_Reader], variance: Array) -> Array:
+def _even_weights(influence: Array, variance: Array) -> Array:
     """The gains that leave the least noise from rounding weights."""
-    energy = np.zeros_like(variance)
-    for x in readers:
-        relative = x.energy / (x.energy.sum(2, keepdims=True) + _TINY)
-        np.add.at(energy, x.channels, relative.sum(1, keepdims=True))
-    floored = [np.maximum(x, x.max() / _MOST_GAIN**2) + _TINY for x in (energy, variance)]
+    floored = [np.maximum(x, x.max() / _MOST_GAIN**2) + _TINY for x in (influence, variance)]
     return np.asarray((floored[0] / floored[1]) ** 0.25)
 
 

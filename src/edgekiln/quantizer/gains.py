@@ -11,7 +11,7 @@ import numpy as np
 
 from edgekiln.dtypes import Array
 from edgekiln.ir import Builder, Graph, Node, Value
-from edgekiln.ops import Map
+from edgekiln.ops import Map, Pool, Reduce, Repeat, Resample
 from edgekiln.passes.algebra import with_constant, without_repeats
 from edgekiln.quantizer.layers import Layer
 
@@ -50,25 +50,37 @@ def with_gains(
         values[x] = times(b.input(x.name, x.type), gains.get(x, _ONE))
     for node in graph.nodes:
         b.origins, gain = node.origins, gains.get(node.results[0], _ONE)
+        first = gains.get(node.inputs[0], _ONE) if node.inputs else _ONE
         if layer := by_node.get(node):
-            weights = _scaled_weights(
-                layer, gains.get(layer.input, _ONE), gain if node in absorbing else _ONE
-            )
-            operands = [values[layer.input], b.constant(weights)]
+            operands = [values[layer.input], b.constant(_scaled_weights(layer, first, gain))]
         elif node in moves:
             operands = [values[x] for x in node.inputs]
         elif node in absorbing:
             scaled = _scaled_operands(node)
             operands = [read(x, gain if x in scaled else _ONE) for x in node.inputs]
         else:
-            operands = [read(x) for x in node.inputs]
+            gain = first if _passes_on(node, first) else _ONE
+            operands = [read(x, _ONE if i else gain) for i, x in enumerate(node.inputs)]
         for old, new in zip(node.results, b.copy(node, operands), strict=True):
-            is_done = node in absorbing or node in moves
-            values[old] = new if is_done else times(new, gains.get(old, _ONE))
-            if old in gains:
-                values[old].name = ""  # It no longer equals the source's tensor.
+            values[old] = new if node in moves else times(new, gains.get(old, _ONE) / gain)
+            if old in gains or gain is not _ONE:
+                new.name = ""  # It no longer equals the source's tensor.
     outputs = {name: read(x) for name, x in graph.outputs.items()}
     return Scaled(b.finish(outputs).without_dead_nodes(), values, gains)
+
+
+def _passes_on(node: Node, gain: Array) -> bool:
+    """Whether its operand's gain can be taken out afterwards, so that it can read plain bytes."""
+    match node.op:
+        case Pool():
+            axes: Sequence[int] = (2, 3)
+        case Reduce("sum" | "max" | "min", axes) | Resample(axes):
+            pass
+        case Repeat(factors):
+            axes = [axis for axis, factor in enumerate(factors) if factor > 1]
+        case _:
+            return False
+    return gain.ndim > 0 and all(gain.shape[axis] == 1 for axis in axes)
 
 
 def _scaled_operands(node: Node) -> Sequence[Value]:

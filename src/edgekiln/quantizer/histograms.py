@@ -19,41 +19,36 @@ class Histogram:
     """Its bins double in width whenever a value lies outside, so one pass is enough."""
 
     def __init__(self) -> None:
-        self.counts = np.zeros(2 * _SIDE, np.int64)
+        self.counts = np.zeros(2 * _SIDE)
         self.width = _LEAST_WIDTH
         self.lo = self.hi = 0.0
         self.zeros = 0
-        """Counted apart, since every range holds them exactly."""
+        """Left out of the bins, since every range holds them exactly."""
 
-    def add(self, x: Array, lo: float, hi: float) -> None:
-        """`lo` and `hi` are its least and greatest values."""
-        self.lo, self.hi = min(self.lo, lo), max(self.hi, hi)
-        while max(-lo, hi) >= (_SIDE - 1) * self.width:
+    def add(self, x: Array, weights: Array | None = None) -> None:
+        """`weights` broadcast, and say how much each value counts."""
+        self.lo, self.hi = float(x.min(initial=self.lo)), float(x.max(initial=self.hi))
+        while max(-self.lo, self.hi) >= (_SIDE - 1) * self.width:
             self.counts = np.pad(self.counts.reshape(-1, 2).sum(1), _SIDE // 2)
             self.width *= 2
-        bins = (x.ravel() * (1 / self.width) + _SIDE).astype(np.intp)
-        zeros = int(np.count_nonzero(x == 0))
-        self.counts += np.bincount(bins, minlength=2 * _SIDE)
-        self.counts[_SIDE] -= zeros
-        self.zeros += zeros
+        # Zeros go to a bin of their own, which no other value reaches.
+        bins = ((x * (1 / self.width) + _SIDE) * (x != 0)).astype(np.intp)
+        spread = None if weights is None else np.broadcast_to(weights, x.shape).ravel()
+        counts = np.bincount(bins.ravel(), spread, minlength=2 * _SIDE)
+        self.zeros += counts[0]
+        self.counts[1:] += counts[1:]
 
     def range(self, settings: Settings) -> Range:
-        if settings.method == "minmax" or self.lo == self.hi:
+        if settings.method == "minmax" or not self.counts.any():
             return Range.over(self.lo, self.hi)
         if settings.method == "percentile":
             return self._percentile(settings.percentile / 100)
         return self._best(_squared_error if settings.method == "mse" else _divergence)
 
-    def clipped(self, range: Range) -> float:
-        """The share of values outside it."""
-        centres, counts = self._filled()
-        is_outside = abs(centres - centres.clip(range.lo, range.hi)) > range.scale / 2
-        return float(counts[is_outside].sum() / max(counts.sum() + self.zeros, 1))
-
     def _filled(self) -> tuple[Array, Array]:
         (bins,) = self.counts.nonzero()
         centres = np.clip((bins - _SIDE + 0.5) * self.width, self.lo, self.hi)
-        return centres, self.counts[bins].astype(np.float64)
+        return centres, self.counts[bins]
 
     def _percentile(self, share: float) -> Range:
         centres, counts = self._filled()

@@ -1,18 +1,15 @@
 """Where a quantised model loses accuracy, on given data."""
 
-import math
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from edgekiln.dtypes import Array
 from edgekiln.ir import Value
 from edgekiln.quantizer.emitting import Emitter
 from edgekiln.quantizer.layers import Layer
 from edgekiln.quantizer.noise import Noise
 from edgekiln.quantizer.pipeline import Quantized
 from edgekiln.quantizer.planning import Calibrated
-from edgekiln.quantizer.ranges import Range
+from edgekiln.quantizer.ranges import Range, Usage
 from edgekiln.quantizer.running import Host
 from edgekiln.quantizer.samples import checked
 from edgekiln.quantizer.settings import Progress, Sample, silent
@@ -73,35 +70,30 @@ def layer_errors(
     int8 = [x for x, choice in zip(layers, quantized.layers, strict=True) if not choice.reason]
     rounded = plan.placement.bytes_for(int8)
     sources = [x for x in plan.placement.sources if x in rounded]
-    results = [*(layer.result for layer in layers), *plan.graph.outputs.values()]
+    usage = {x: Usage(plan.ranges[x]) for x in (*sources, *(layer.input for layer in int8))}
+    own = {layer: Noise() for layer in layers}
+    accumulated = {x: Noise() for x in (*(y.result for y in layers), *plan.graph.outputs.values())}
 
     exact, whole = Emitter(plan, []), Emitter(plan, int8)
     exact.emit()
     whole.emit()
     alone = {layer: _alone(exact, layer) for layer in int8}
-    tallies = {x: _Tally(plan.ranges[x]) for x in (*sources, *(layer.input for layer in int8))}
-    watched = [*(exact.floats[x] for x in (*results, *tallies)), *alone.values()]
-    run_exact = host.probe(exact.b.finish({}), watched)
-    run_whole = host.probe(whole.b.finish({}), [whole.floats[x] for x in results])
+    run_exact = host.probe(
+        exact.b.finish({}),
+        [*map(exact.floats.__getitem__, (*accumulated, *usage)), *alone.values()],
+    )
+    run_whole = host.probe(whole.b.finish({}), map(whole.floats.__getitem__, accumulated))
+    comparisons = [(noise, x, whole.floats[x]) for x, noise in accumulated.items()]
+    comparisons += [(own[layer], layer.result, result) for layer, result in alone.items()]
 
-    own, accumulated = defaultdict[Layer, Noise](Noise), {x: Noise() for x in results}
     count = 0
     for count, sample in enumerate(checked(plan.graph, samples, "evaluation"), 1):
         arrays = run_exact(sample) | run_whole(sample)
-
-        def compare(
-            noise: Noise, x: Value, got: Value, arrays: dict[Value, Array] = arrays
-        ) -> None:
-            pair = arrays[got], arrays[exact.floats[x]]
-            gain = calibrated.gains.get(x)
+        for noise, x, version in comparisons:
+            pair, gain = (arrays[version], arrays[exact.floats[x]]), calibrated.gains.get(x)
             noise.add(*(pair if gain is None else (array / gain for array in pair)))
-
-        for x, noise in accumulated.items():
-            compare(noise, x, whole.floats[x])
-        for layer, result in alone.items():
-            compare(own[layer], layer.result, result)
-        for x, tally in tallies.items():
-            tally.add(arrays[exact.floats[x]])
+        for x, found in usage.items():
+            found.add(arrays[exact.floats[x]])
         progress("Measuring errors", count, None)
     return Losses(
         [
@@ -109,11 +101,11 @@ def layer_errors(
                 x.name,
                 own[x].relative,
                 accumulated[x.result].relative,
-                tallies[x.input].clipped if x in alone else 0.0,
+                usage[x.input].clipped if x in alone else 0.0,
             )
             for x in layers
         ],
-        [tallies[x].coverage(x, calibrated) for x in sources],
+        [_coverage(x, usage[x], calibrated) for x in sources],
         {name: accumulated[x].relative for name, x in plan.graph.outputs.items()},
         count,
     )
@@ -128,41 +120,17 @@ def _alone(exact: Emitter, layer: Layer) -> Value:
     return values[layer.result]
 
 
-@dataclass
-class _Tally:
-    """How the float model's values of one tensor meet its range."""
-
-    range: Range
-    lo: float = math.inf
-    hi: float = -math.inf
-    spans: float = 0.0
-    samples: int = 0
-    outside: int = 0
-    size: int = 0
-
-    def add(self, x: Array) -> None:
-        lo, hi = (float(x.min()), float(x.max())) if x.size else (0.0, 0.0)
-        self.lo, self.hi = min(self.lo, lo), max(self.hi, hi)
-        self.spans += hi - lo
-        self.samples += 1
-        self.outside += self.range.clipped(x)
-        self.size += x.size
-
-    @property
-    def clipped(self) -> float:
-        return self.outside / max(self.size, 1)
-
-    def coverage(self, x: Value, calibrated: Calibrated) -> Coverage:
-        usage = calibrated.usage[x]
-        filled = self.spans / self.samples / usage.span if usage.span else 1.0
-        return Coverage(
-            calibrated.names[x],
-            x in calibrated.inputs,
-            self.range,
-            self.lo,
-            self.hi,
-            self.clipped,
-            filled,
-            is_outside=self.clipped > 2 * usage.clipped + _NOTABLE_CLIPPING,
-            is_underfilled=filled < _NOTABLE_FILLING,
-        )
+def _coverage(x: Value, now: Usage, calibrated: Calibrated) -> Coverage:
+    before = calibrated.usage[x]
+    filled = now.span / before.span if before.span else 1.0
+    return Coverage(
+        calibrated.names[x],
+        x in calibrated.inputs,
+        now.range,
+        now.lo,
+        now.hi,
+        now.clipped,
+        filled,
+        is_outside=now.clipped > 2 * before.clipped + _NOTABLE_CLIPPING,
+        is_underfilled=filled < _NOTABLE_FILLING,
+    )

@@ -38,6 +38,8 @@ class Quantized:
     layers: list[LayerChoice]
     ranges: dict[str, Range]
     """Of the tensors that are rounded to bytes, by name, with any gains on their channels."""
+    macs: int
+    """Of the whole model, with any layers inside loops and branches, which stay float."""
     samples: int
     settings: Settings
     calibrated: Calibrated = field(repr=False)
@@ -45,8 +47,7 @@ class Quantized:
     @property
     def int8_share(self) -> float:
         """Of the multiply-accumulates, from 0 to 1."""
-        int8 = sum(layer.macs for layer in self.layers if not layer.reason)
-        return int8 / max(sum(layer.macs for layer in self.layers), 1)
+        return sum(layer.macs for layer in self.layers if not layer.reason) / max(self.macs, 1)
 
 
 def quantize_graph(
@@ -78,6 +79,7 @@ def quantize_graph(
             for x in layers
         ],
         {name: plan.ranges[x] for x, name in calibrated.names.items() if x in rounded},
+        sum(largest(node.macs, sizes) for node in graph.nodes),
         len(spool),
         settings,
         calibrated,

@@ -9,18 +9,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from edgekiln.dtypes import DType
 from edgekiln.ir import Graph, Node, Value
 from edgekiln.ops import (
     Concat,
     Conv,
     Pad,
-    Pointwise,
     Pool,
-    Reduce,
     Reindex,
-    Repeat,
-    Resample,
     Split,
 )
 from edgekiln.quantizer.layers import Layer
@@ -75,35 +70,6 @@ def place(graph: Graph, layers: Sequence[Layer], stored: Mapping[Value, Layer]) 
                 owners[value] |= wanting
     groups = _groups(graph, owners, moves[::-1], layers)
     return Placement(groups, dict(owners), _inner(graph, layers))
-
-
-def stored_maps(graph: Graph, layers: Sequence[Layer]) -> dict[Value, Layer]:
-    """Maps that no layer reads but that wait in memory all the same, and the layer behind each.
-
-    Such are the input of an average, and the earlier of two results that are added.
-    """
-    read = place(graph, layers, {})
-    order = {layer: i for i, layer in enumerate(layers)}
-    makers = {layer.node.result: layer for layer in layers if isinstance(layer.node.op, Conv)}
-    stored: dict[Value, Layer] = {}
-    for node in graph.nodes:
-        maps = [x for x in node.inputs if x in makers and x.shape[2:] != (1, 1)]
-        if not maps or node not in read.inner or node.results[0].dtype != DType.f32:
-            continue
-        waiting = [x for x in maps if x not in read.owners and x not in stored]
-        if isinstance(node.op, Pointwise):
-            fused = [x for x in waiting if x.shape == node.result.shape]
-            makers[node.result] = last = max(
-                (makers[x] for x in fused or maps), key=order.__getitem__
-            )
-            stored |= {x: makers[x] for x in waiting if x not in fused or makers[x] is not last}
-        elif isinstance(node.op, Pool | Reduce | Resample):
-            stored |= {x: makers[x] for x in waiting}
-        if _moves(node) and isinstance(node.op, Pool | Repeat | Pad):
-            makers[node.result] = makers[maps[0]]
-            if node.result not in read.owners:
-                stored[node.result] = makers[maps[0]]
-    return stored
 
 
 def _moves(node: Node) -> bool:

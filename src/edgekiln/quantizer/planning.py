@@ -6,16 +6,17 @@ from typing import NamedTuple
 from edgekiln.dtypes import Array
 from edgekiln.ir import Graph, Value
 from edgekiln.quantizer import calibration
-from edgekiln.quantizer.calibration import Usage
 from edgekiln.quantizer.channels import axis_of, number_channels
 from edgekiln.quantizer.emitting import Plan
 from edgekiln.quantizer.equalizing import choose_gains
 from edgekiln.quantizer.gains import Scaled, with_gains
 from edgekiln.quantizer.layers import Layer, find_layers, name_of
-from edgekiln.quantizer.placement import Placement, place, stored_maps
+from edgekiln.quantizer.placement import Placement, place
+from edgekiln.quantizer.ranges import Usage
 from edgekiln.quantizer.running import Host
 from edgekiln.quantizer.samples import Spool
 from edgekiln.quantizer.settings import Settings
+from edgekiln.quantizer.stored import stored_maps
 from edgekiln.quantizer.weights import round_weights
 
 
@@ -44,8 +45,8 @@ def calibrate(
     able = [successors[layer] for layer in able]
     placement = place(graph, able, {values[x]: successors[y] for x, y in stored.items()})
     probe = host.probe(graph, [*placement.sources, *(layer.input for layer in able)])
-    ranges, usage = calibration.measure_ranges(probe, spool, placement.groups, settings)
-    moments = calibration.measure_moments(probe, spool, able, ranges)
+    ranges = calibration.measure_ranges(probe, spool, placement.groups, settings)
+    moments, usage = calibration.measure_rounding(probe, spool, able, placement.sources, ranges)
     weights = {}
     for layer in able:
         weights[layer] = round_weights(layer, ranges[layer.input], moments.pop(layer), settings)

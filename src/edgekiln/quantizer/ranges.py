@@ -1,5 +1,6 @@
 """The range of real numbers that a tensor's bytes stand for."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +37,35 @@ class Range:
         """Rounds and clips numbers that are already divided by the scale."""
         return np.rint(x).clip(-self.zero, STEPS - self.zero)
 
-    def clipped(self, x: Array) -> int:
-        """How many elements lie more than half a step outside."""
-        margin = self.scale / 2
-        return int(np.count_nonzero(x < self.lo - margin) + np.count_nonzero(x > self.hi + margin))
+
+@dataclass
+class Usage:
+    """How the values of a tensor, over any number of samples, meet its range."""
+
+    range: Range
+    lo: float = math.inf
+    hi: float = -math.inf
+    _spans: float = 0.0
+    _samples: int = 0
+    _outside: int = 0
+    _size: int = 0
+
+    def add(self, x: Array) -> None:
+        lo, hi = (float(x.min()), float(x.max())) if x.size else (0.0, 0.0)
+        self.lo, self.hi = min(self.lo, lo), max(self.hi, hi)
+        self._spans += hi - lo
+        self._samples += 1
+        margin = self.range.scale / 2
+        is_outside = (x < self.range.lo - margin) | (x > self.range.hi + margin)
+        self._outside += int(np.count_nonzero(is_outside))
+        self._size += x.size
+
+    @property
+    def clipped(self) -> float:
+        """The share of values that lie more than half a step outside."""
+        return self._outside / max(self._size, 1)
+
+    @property
+    def span(self) -> float:
+        """A sample's mean distance from least to greatest value."""
+        return self._spans / self._samples
