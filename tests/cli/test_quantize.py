@@ -39,11 +39,14 @@ def test_a_tflite_model_from_photos_warns_of_dark_ones_only(cli):
     Path("plain.toml").write_text("version = 1\n")
     Path("labels.txt").write_text("3\n" * 23)
     source = str(CORPUS / "models" / "mlperf_tiny_resnet8_float.tflite")
-    options = "data", "-o", "int8.onnx", "--recipe", "plain.toml", "--threads", "1", "--eval"
+    options = "data -o int8.onnx --recipe plain.toml --shape input_1=1,32,32,3 --threads 1 --eval"
 
-    like = cli("quantize --json --labels labels.txt", source, *options, "like").json()
+    like = cli("quantize --json --labels labels.txt", source, *options.split(), "like").json()
     assert like["warnings"] == [] and like["int8_share"] == 1
     assert (like["score"]["metric"], like["score"]["samples"]) == ("top-1", 23)
     inputs = {"input_1": np.asarray(photo.resize((32, 32)), np.float32)[None]}
     assert in_onnxruntime("int8.onnx", inputs)["Identity"].shape == (1, 10)
-    assert "as with darker or flatter pictures" in cli("quantize", source, *options, "dark").out
+    assert (
+        "as with darker or flatter pictures"
+        in cli("quantize", source, *options.split(), "dark").out
+    )
