@@ -278,6 +278,7 @@ def test_a_table_is_reached_across_a_reshape_and_keeps_its_name():
         ['%v = map(%a, %b, function="add")'],
         ['%v = map(%sums, %b, function="sub")'],
         ['%v = map(%odd, %a, function="sub")'],
+        ["%mask = constant(f32[1, 2, 1, 1]{0.5, -1e9})", '%v = map(%a, %mask, function="add")'],
         ["%flip = constant(f32[1, 2, 1, 1]{-0.5, 0.5})", '%v = map(%a, %flip, function="mul")'],
     ],
 )
@@ -285,3 +286,15 @@ def test_fixed_point_leaves_no_float(statements):
     graph = rewritten(*statements, QUANTIZED, by=in_fixed_point, steps=1)
     assert all(node.result.dtype.is_integer for node in graph.nodes if node.inputs)
     assert all(getattr(node.op, "rounding", "twice") == "twice" for node in graph.nodes)
+
+
+def test_sides_too_far_apart_for_fixed_point_keep_their_default_arithmetic():
+    found = outline(
+        "%huge = constant(f32[1, 2, 1, 1]{0.03, 1e6})",
+        "%c = dequantize(%x, %huge, %z)",
+        '%v = map(%c, %b, function="add")',
+        QUANTIZED,
+        by=in_fixed_point,
+        steps=1,
+    )
+    assert "add f32" in found

@@ -13,6 +13,7 @@ from edgekiln.passes.rewrite import Replacement, Rewriter, rule
 
 _SHIFT = 20
 _ROOM = 2**29  # Two sides this large cannot overflow. It makes the shift of an i16 TFLite's 15.
+_COARSEST_UNIT = 1 / 4  # Of a step of the result. Each side is off by less than one unit.
 _WIDE = Requantize("twice", DType.i32, 0, *DType.i32.limits)
 
 
@@ -34,7 +35,13 @@ def add_in_fixed_point(b: Rewriter, node: Node) -> Replacement:
         return None
     sides = [dequantized(side) or side.constant for side in total.operands]
     found = [side for side in sides if side is not None]
-    if total.dtype != DType.f32 or len(found) < 2 or not (unit := max(map(_finest_unit, found))):
+    if total.dtype != DType.f32 or len(found) < 2 or not scale.constant.all():
+        return None
+    # A constant that saturates the result, as a mask does, must not make the unit coarse.
+    steps = 1 / abs(scale.constant.astype(np.float64))
+    reach = max(map(_reach, found)) + (max(op.most - op.zero, op.zero - op.least) + 1) * steps.max()
+    found = [side if isinstance(side, Steps) else side.clip(-reach, reach) for side in found]
+    if not 0 < (unit := max(map(_finest_unit, found))) <= _COARSEST_UNIT * steps.min():
         return None
 
     def in_units(side: Steps | Array) -> Value:
@@ -46,6 +53,11 @@ def add_in_fixed_point(b: Rewriter, node: Node) -> Replacement:
 
     whole = b.apply(total.op, *map(in_units, found))
     return _twice(b, op, whole, scale.constant.astype(np.float64) * unit)
+
+
+def _reach(side: Steps | Array) -> float:
+    """The greatest size of a side that is not constant."""
+    return float(abs(side.scale).max()) * side.bounds.magnitude if isinstance(side, Steps) else 0
 
 
 def _finest_unit(side: Steps | Array) -> float:
