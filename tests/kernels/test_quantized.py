@@ -55,10 +55,10 @@ def weights(s, *shape):
     return s.constant(extremes(s, shape, least, most, DType.i16))
 
 
-def requantized(s, sums, axis, terms):
+def requantized(s, sums, axis, terms, rounding=None):
     shape = [dim if a == axis else 1 for a, dim in enumerate(sums.shape)]
     biased = s.map("add", sums, s.constant(s.numbers(shape, DType.i16).astype(np.int32)))
-    rounding, dtype = s.pick("twice", "twice", "even"), s.pick(DType.u8, DType.i8)
+    rounding, dtype = rounding or s.pick("twice", "twice", "even"), s.pick(DType.u8, DType.i8)
     scale = np.exp(s.numbers(shape) / 2) / (200 * terms**0.5)
     least, most = dtype.limits
     op = ops.Requantize(rounding, dtype, s.pick(least, s.between(least, most)), least, most)
@@ -108,6 +108,14 @@ def test_a_network_of_varying_size(sketch, machine):
     joined = s.apply(ops.Concat(1), pooled, s.apply(ops.Pad((0, 1, 0, 0), (0, 2, 0, 0), 7), y))
     s.keep(x, requantized(s, layer(s, joined, 9, (1, 1)), 1, 19))
     s.check(machine, {"h": 4}, {"h": 11})
+
+
+def test_requantising_after_a_move_of_varying_size(sketch):
+    s, rows = sketch, symbol("rows", 1, 5)
+    sums = s.apply(ops.MatMul(), centred(s, s.data(rows, 8, dtype=DType.i8)), weights(s, 8, 6))
+    s.keep(requantized(s, s.apply(ops.Transpose((1, 0)), sums), 0, 8, "twice"))
+    s.keep(requantized(s, s.apply(ops.Reshape((rows, 1, 6)), sums), 2, 8, "twice"))
+    s.check(MACHINES["avx2x1"], {"rows": 1}, {"rows": 4})
 
 
 @pytest.mark.parametrize("name", ["x86-sse4", "x86-avx2", "x86-avx512"])

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from edgekiln.dtypes import Array
 from edgekiln.ir import Builder, Graph, Node, Value
 from edgekiln.ops import (
     Dequantize,
@@ -16,6 +17,7 @@ from edgekiln.ops import (
     Reindex,
     Requantize,
 )
+from edgekiln.passes.qdq.sinking import following
 from edgekiln.passes.rewrite import Replacement, Rewriter, rule
 
 
@@ -65,6 +67,23 @@ def quantize_by_requantizing(b: Rewriter, node: Node) -> Replacement:
     return b.apply(op, b.map("div", x, scale), b.constant(np.ones(zero.constant.shape, np.float32)))
 
 
+@rule(Requantize)
+def fold_moved_scale(b: Rewriter, node: Node) -> Replacement:
+    """Fixed point needs a constant. Folding leaves one that was stretched to a symbolic shape."""
+    x, scale = node.inputs
+    if scale.constant is not None or x.shape != node.result.shape:
+        return None
+    data = _moved_constant(scale)
+    return None if data is None else b.apply(node.op, x, b.constant(data))
+
+
+def _moved_constant(value: Value) -> Array | None:
+    if not (value.producer and isinstance(value.op, Reindex)):
+        return value.constant
+    data = _moved_constant(value.operands[0])
+    return None if data is None else following(value.producer, data)
+
+
 @rule(Reindex | Pad)
 def move_before_widening(b: Rewriter, node: Node) -> Replacement:
     op, (x,) = node.op, node.inputs
@@ -108,4 +127,10 @@ def widen_for_each_reader(graph: Graph) -> Graph:
     return b.finish({name: values[x] for name, x in graph.outputs.items()}).without_dead_nodes()
 
 
-RULES = (idle_recode, merge_recodes, recode_when_rounding, merge_integer_constants)
+RULES = (
+    idle_recode,
+    merge_recodes,
+    recode_when_rounding,
+    merge_integer_constants,
+    fold_moved_scale,
+)

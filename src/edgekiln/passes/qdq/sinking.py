@@ -35,14 +35,14 @@ from edgekiln.symbolic import upper
 def move_integers(b: Rewriter, node: Node) -> Replacement:
     if not (x := dequantized(node.inputs[0])):
         return None
-    scale, zero = (_following(node, parameter) for parameter in (x.scale, x.zero))
+    scale, zero = (following(node, parameter) for parameter in (x.scale, x.zero))
     if scale is None or zero is None:
         return None
     return Steps(b.apply(node.op, x.data, *node.inputs[1:]), scale, zero).real(b)
 
 
-def _following(node: Node, parameter: Array) -> Array | None:
-    """A scale or zero point of the node's operand, for its result."""
+def following(node: Node, parameter: Array) -> Array | None:
+    """A constant that broadcasts to the node's operand, for its result."""
     shape = node.inputs[0].shape
     match node.op:
         case Reshape(new):
