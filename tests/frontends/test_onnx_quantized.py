@@ -194,6 +194,16 @@ def test_the_largest_products_are_summed_exactly(terms, is_live):
     assert_same(run_compiled(proto, feeds), [expected.astype(np.int32)])
 
 
+def test_a_live_zero_point_cannot_make_the_sums_wrap():
+    """They fit 32 bits until the zero point is taken from them."""
+    x, one, none = np.full((1, 70_000), -128, np.int8), f32(1), np.int8(0)
+    feeds = {"x": x, "zero": np.array(127, np.int8)}
+    constants = {"w": x.T, "one": one, "none": none, "step": f32(2**26)}
+    nodes = [node("QLinearMatMul", "x one zero w one none step none", "y")]
+    expected = np.int8([[round(255 * 128 * x.size / 2**26)]])
+    assert_same(run_compiled(model(nodes, feeds, constants), feeds), [expected])
+
+
 def test_a_dynamic_product_multiplies_the_bytes_as_they_are(rng):
     nodes = [node("DynamicQuantizeLinear", "x", "q s z")]
     nodes.append(node("MatMulInteger", "q w z", "y"))

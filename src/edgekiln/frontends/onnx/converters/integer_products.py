@@ -42,7 +42,7 @@ def integer_product(
     def contract_and_centre(rows: Tensor, columns: Tensor) -> Tensor:
         sums = contract(rows, columns)
         totals = recoded(columns, sums.dtype).reduce("sum", [columns.rank - 2])
-        return sums - recoded(zero, sums.dtype) * totals
+        return exact_total(sums, recoded(zero, sums.dtype) * (totals * -1))
 
     if zero.data is not None or zero.rank:
         return products.matmul(_centred(left, zero), right, contract=contract)
