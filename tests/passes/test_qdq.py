@@ -56,7 +56,7 @@ def outline(*statements, **options):
 def test_a_convolution_sums_integers_whether_or_not_its_result_is_quantised():
     assert outline("%y = quantize(%sums, %t, %z)", steps=1) == "conv i32; requantize u8"
     found = outline('%v = map(%sums, function="tanh")', QUANTIZED, steps=1)
-    assert found == "conv i32; dequantize f32; tanh f32; quantize u8"
+    assert found == "conv i32; dequantize f32; tanh f32; requantize u8"
 
 
 @pytest.mark.parametrize(
