@@ -156,3 +156,7 @@ def _session(path: Path) -> Callable[[Inputs], Tensor]:
     options.add_session_config_entry("session.x64quantprecision", "1")  # Or AVX2 saturates.
     session = onnxruntime.InferenceSession(path, options)
     return lambda inputs: session.run(None, inputs)[0]
+
+
+if __name__ == "__main__":
+    main()
