@@ -58,11 +58,11 @@ def test_equalising_reaches_the_products_of_a_transformer():
 
 def test_a_rare_huge_activation_is_not_clipped_for_being_equalised():
     """Transformers have them, on one token and in a few channels."""
-    net = Net(1, 256, 512)
-    rare = np.zeros((1, 256, 512), np.float32)
-    rare[0, 0, 0] = 3000
-    graph = net.finish(y=net.dense(net.x.map("max", 0) * net.x * net.x + net.x.constant(rare), 8))
-    assert error_of(net.quantized(graph, 8), graph, net.samples(2)) < 0.04
+    net = Net(1, 1024, 512)
+    rare = np.zeros((1, 1024, 512), np.float32)
+    rare[0, 0, 0] = 30000
+    graph = net.finish(y=net.dense(net.x + net.x.constant(rare), 8))
+    assert error_of(net.quantized(graph, 4), graph, net.samples(1)) < 0.04
 
 
 def _smooth_pixels(net, count):

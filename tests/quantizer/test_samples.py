@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import edgekiln
-from edgekiln.frontends.tensor import concat
+from edgekiln import ops
+from edgekiln.dtypes import DType
+from edgekiln.frontends.tensor import apply, concat
 from edgekiln.quantizer import Budget, Settings, quantize_graph
 from edgekiln.symbolic import symbol
 from tests.quantizer.nets import Net, error_of
@@ -55,6 +57,16 @@ def test_one_blank_sample_gives_a_working_model(value):
     _, graph = small(1, 3, 4, 4)
     samples = [{"x": np.full((1, 3, 4, 4), value, np.float32)}]
     assert error_of(quantize_graph(graph, samples), graph, samples) < 0.02
+
+
+def test_a_half_precision_model_keeps_its_ports():
+    net = Net(1, 3, 4, 4)
+    x = net.x.cast(DType.f16)
+    y = apply(ops.Conv(size=(1, 1)), x, x.constant(np.float16(net.numbers(4, 3, 1, 1))))
+    graph = net.finish(y=y.map("max", 0))
+    quantized = net.quantized(graph)
+    assert quantized.graph.outputs["y"].dtype == DType.f16
+    assert quantized.int8_share == 1 and error_of(quantized, graph, net.samples(2)) < 0.03
 
 
 def _filled(value, shape=(1, 3, 4, 4), dtype=np.float32):

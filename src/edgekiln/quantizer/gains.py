@@ -63,7 +63,7 @@ def with_gains(
             operands = [read(x, _ONE if i else gain) for i, x in enumerate(node.inputs)]
         for old, new in zip(node.results, b.copy(node, operands), strict=True):
             values[old] = new if node in moves else times(new, gains.get(old, _ONE) / gain)
-            if old in gains or gain is not _ONE:
+            if gain is not _ONE:
                 new.name = ""  # It no longer equals the source's tensor.
     outputs = {name: read(x) for name, x in graph.outputs.items()}
     return Scaled(b.finish(outputs).without_dead_nodes(), values, gains)
@@ -122,7 +122,6 @@ def _spread_back(
 
 def _scaled_weights(layer: Layer, of_input: Array, of_result: Array) -> Array:
     groups, outputs, inputs, _ = layer.matrix.shape
-    factors = np.resize(of_result, (groups, outputs, 1, 1)) / np.resize(
-        of_input, (groups, 1, inputs, 1)
-    )
-    return layer.as_weights(layer.matrix * factors)
+    rows = np.resize(of_result, (groups, outputs, 1, 1))
+    columns = np.resize(of_input, (groups, 1, inputs, 1))
+    return layer.as_weights(layer.matrix * (rows / columns))
