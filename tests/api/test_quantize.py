@@ -1,5 +1,6 @@
 """`ek.quantize`: its file in onnxruntime, its report against figures worked out here."""
 
+from dataclasses import astuple
 from html.parser import HTMLParser
 
 import numpy as np
@@ -59,7 +60,7 @@ def test_the_report_is_true_of_the_written_file(out):
     assert kinds(onnx.load(out)).count("Conv") == 2 and "QuantizeLinear" in kinds(onnx.load(out))
     assert [(x.name, x.precision) for x in report.layers] == [("first", "int8"), ("second", "int8")]
     assert report.size == (source.ByteSize(), out.stat().st_size)
-    assert report.score == ("top-1", 0.75, 0.75, 8)
+    assert astuple(report.score) == ("top-1", 0.75, 0.75, 8)
     (output,) = report.outputs
     assert 0 < output.error == pytest.approx(error_between(source, out, feeds), rel=0.05)
     assert output.error < 0.02 and not report.on_calibration_data
@@ -69,6 +70,21 @@ def test_the_report_is_true_of_the_written_file(out):
 def test_data_unlike_the_calibration_data_is_warned_of(out, gain, sign):
     with pytest.warns(UserWarning, match=sign):
         ek.quantize(convnet(), samples(), out, evaluation=samples(gain=gain), threads=1)
+
+
+def test_a_sorted_stack_is_calibrated_from_all_over(out, tmp_path):
+    stack = np.concatenate([x["x"] for gain in (0.1, 1) for x in samples(500, gain=gain)])
+    np.save(tmp_path / "sorted.npy", stack)
+    report = ek.quantize(convnet(), tmp_path / "sorted.npy", out, threads=1)
+    assert report.calibration_samples == 500
+    assert error_between(convnet(), out, list(samples(seed=1))) < 0.02
+
+
+def test_labels_that_the_float_model_never_gives_are_warned_of(out):
+    source, feeds = convnet(), list(samples())
+    labels = [in_onnxruntime(source, inputs)["y"].argmin() for inputs in feeds]
+    with pytest.warns(UserWarning, match="float model's top-1 is only 0.0%"):
+        ek.quantize(source, feeds, out, labels=labels, threads=1)
 
 
 @pytest.mark.parametrize("is_joined", [True, False])
@@ -155,6 +171,9 @@ def never_read():
         ({"shapes": {"z": (1,)}}, "no input 'z'"),
         ({"calibration": []}, "no samples"),
         ({"calibration": [{"x": np.zeros((1, 3, 8, 8))}]}, "must be float32"),
+        ({"calibration": samples(), "evaluation": samples(gain=np.nan)}, "item 0.*NaN"),
+        ({"calibration": samples(2), "labels": [[0], [1, 2]]}, "one class index"),
+        ({"calibration": samples(2), "labels": [0, 4], "threads": 1}, "classes are 0 to 3"),
     ],
 )
 def test_bad_arguments_are_refused_at_once(tmp_path, monkeypatch, options, message):

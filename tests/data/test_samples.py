@@ -38,7 +38,7 @@ def test_a_folder_of_images_as_people_have_it(tmp_path, through_recipe):
     (tmp_path / "cats/loop").symlink_to(tmp_path)
     expected = [(name, (20, 5 + i), 16 * i) for i, name in enumerate(names)]
     assert levels(through_recipe(tmp_path)) == expected
-    assert levels(through_recipe(tmp_path, most=2)) == [expected[0], expected[2]]
+    assert levels(through_recipe(tmp_path, most_files=2)) == [expected[0], expected[2]]
     (tmp_path / "cats/bad.jpg").touch()
     with pytest.raises(InputError, match=r"cannot read the image .*cats/bad\.jpg"):
         list(through_recipe(tmp_path))
@@ -104,8 +104,13 @@ def test_memory_does_not_grow_with_the_stack(tmp_path, save):
     assert (count, peak < 2_000_000) == (400, True)
 
 
-def test_an_endless_iterable_is_read_lazily():
-    assert len(list(PLAIN.samples(iter(lambda: {"x": STACK[:1]}, None), most=3))) == 3
+@pytest.mark.parametrize("is_on_disk", [True, False])
+def test_a_few_samples_come_from_all_over(tmp_path, is_on_disk):
+    np.save(tmp_path / "a.npy", STACK[:4])
+    np.save(tmp_path / "b.npy", STACK[4:])
+    samples = PLAIN.samples(tmp_path if is_on_disk else iter(STACK))
+    np.testing.assert_array_equal([x["x"][0] for x in samples.inputs(3)], STACK[::2])
+    assert len(list(samples.inputs(5))) == 5
 
 
 @pytest.mark.parametrize(
@@ -116,6 +121,7 @@ def test_an_endless_iterable_is_read_lazily():
         (lambda path: np.save(path, STACK[:0]), "holds no samples"),
         (lambda path: np.save(path, STACK.astype(float)), "a.npy.*must be float32, not float64"),
         (lambda path: np.save(path, STACK.T), r"a.npy.*\(1, 3, 4, 4\), not \(4, 4, 3, 6\)"),
+        (lambda path: np.save(path, np.r_[STACK, STACK * np.nan]), "a.npy.*NaN.* in row 6"),
         (lambda path: np.save(path, {"x": 1}), "a.npy.*pickled"),
         (lambda path: np.savez(path, p=STACK, q=STACK), "called 'x', but it holds 'p', 'q'"),
         (lambda path: path.with_suffix(".npz").write_bytes(b"PK.."), "a.npz.*not a zip"),

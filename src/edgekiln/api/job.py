@@ -104,14 +104,14 @@ class Job:
         )
 
     def samples(
-        self, data: object, *, most: int | None = None, ignore: Collection[Path] = ()
+        self, data: object, *, most_files: int | None = None, ignore: Collection[Path] = ()
     ) -> Samples:
         """The bare model's inputs, from a folder, a file or an iterable, through any recipe."""
         from edgekiln.data.samples import Samples
 
         bare, halves = self.apart()
         inputs = [shapes.narrowed(x, bare.shapes) for x in self.source.bare.inputs]
-        return Samples(data, inputs, halves, most=most, ignore=ignore)
+        return Samples(data, inputs, halves, most_files=most_files, ignore=ignore)
 
     def open_inputs(self) -> list[str]:
         """The inputs that still have a dimension of unknown size."""

@@ -23,14 +23,18 @@ MOST_MEASURED = 100
 def fulfil(request: Request, progress: Progress = silent) -> report.Report:
     seen = _shapes_in(request, progress)
     source = opened(request.job, seen, next(request.calibration.inputs()))
+    shapes_vary, scorer = len(seen) > 1, request.scorer
+    exact = None
+    if scorer:  # Now, so that labels which do not suit the model are refused before the long work.
+        job = source.job if shapes_vary else source.job.with_shapes(seen[0])
+        exact = _score(scorer, progress, _built(job, progress))
     settings = replace(request.settings, budget=_budget(request, progress))
     samples = request.calibration.inputs()
     quantized = quantizer.quantize_graph(source.graph, samples, settings, progress)
     with files.blaming_write(request.output):
         written = save_onnx(quantized.graph, files.followed(request.output), source.dim_names)
 
-    result = _measured(request, source, quantized, written, len(seen) > 1, progress)
-    result = replace(result, warnings=[*source.fixed, *report.range_warnings(result)])
+    result = _measured(request, source, quantized, written[0], shapes_vary, exact, progress)
     if request.page:
         with files.writing(request.page) as file:
             file.write(report.as_html(result).encode())
@@ -64,8 +68,9 @@ def _measured(
     request: Request,
     source: Opened,
     quantized: Quantized,
-    written: list[Path],
+    written: Path,
     shapes_vary: bool,
+    exact_score: float | None,
     progress: Progress,
 ) -> report.Report:
     """Outputs, scores and speed are those of the written file."""
@@ -73,7 +78,7 @@ def _measured(
     losses = quantizer.layer_errors(quantized, samples(), progress)
 
     first = next(samples())
-    jobs = source.job, replace(source.job, source=Source.open(written[0]), values={})
+    jobs = source.job, replace(source.job, source=Source.open(written), values={})
     fixed = [job.with_shapes({name: x.shape for name, x in first.items()}) for job in jobs]
     before, after = (_built(job, progress) for job in fixed)
     progress("Timing", 0, None)
@@ -82,10 +87,13 @@ def _measured(
     if shapes_vary:
         before, after = (_built(job, progress) for job in jobs)
     outputs = report.output_errors(fixed[0].graph(), before, after, samples(), progress)
-    score = None
-    if scorer:
-        old, new = (_score(scorer, progress, run) for run in (before, after))
-        score = report.Score(scorer.metric, old, new, scorer.count)
+    score, warnings = None, list(source.fixed)
+    if scorer and exact_score is not None:
+        new = _score(scorer, progress, after)
+        score = report.Score(scorer.metric, exact_score, new, scorer.count)
+        warnings += report.score_warnings(score)
+    if not request.on_calibration_data:
+        warnings += report.range_warnings(losses)
     return report.Report(
         model=source.job.source.label or "model",
         output=str(request.output),
@@ -103,7 +111,7 @@ def _measured(
         outputs=outputs,
         layers=report.layers(quantized, losses),
         tensors=report.tensors(losses),
-        warnings=[],
+        warnings=warnings,
     )
 
 

@@ -1,10 +1,8 @@
 """What a user asks of `quantize`, checked before any long work starts."""
 
-import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeGuard
@@ -22,17 +20,13 @@ MOST_CALIBRATED = 500
 
 
 class Data:
-    """Samples that can be read again and again, whatever their source."""
+    """At most so many of some samples."""
 
-    def __init__(self, source: Samples) -> None:
-        self.source = source
-        self._samples, names = source.repeatable()
-        self.count = len(names)
+    def __init__(self, source: Samples, most: int | None) -> None:
+        self.source, self.count = source, min(len(source.names), most or len(source.names))
 
     def inputs(self, most: int | None = None) -> Iterator[dict[str, Array]]:
-        """At most so many, from all over."""
-        step = math.ceil(self.count / most) if most else 1
-        return (sample.inputs for sample in islice(self._samples, 0, None, step))
+        return self.source.inputs(min(self.count, most or self.count))
 
 
 @dataclass(frozen=True)
@@ -69,7 +63,7 @@ class Request:
         not_data = [Path(labels)] if _is_path(labels) else []
 
         def data(source: object, most: int | None = None) -> Data:
-            return Data(job.samples(source, most=most, ignore=not_data))
+            return Data(job.samples(source, most_files=most, ignore=not_data), most)
 
         most = MOST_CALIBRATED if _is_path(calibration) else None
         first = second = data(calibration, most)

@@ -82,7 +82,10 @@ def _stored(path: Path) -> object:
 
 
 def _in_order(given: object, names: Sequence[str], what: str) -> list[int]:
-    labels = np.asarray(given)
+    try:
+        labels = np.asarray(given)
+    except ValueError:  # Rows of different lengths.
+        labels = np.array(None)
     labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
     is_numeric = labels.ndim == 1 and labels.dtype.kind in "iuf" and np.isfinite(labels).all()
     if not is_numeric or (labels < 0).any() or (labels % 1).any():

@@ -1,25 +1,25 @@
 """A model's inputs, one sample at a time, from files, folders and Python iterables."""
 
 import os
-import pickle
-import tempfile
-import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from edgekiln.data import arrays, images
 from edgekiln.data.folders import files_under
+from edgekiln.data.spool import Spool
 from edgekiln.dtypes import Array, DType
 from edgekiln.errors import InputError
 from edgekiln.frontends.model import DeclaredInput
 from edgekiln.recipes.halves import Halves
 from edgekiln.recipes.model import ModelWithRecipe
+
+_T = TypeVar("_T")
 
 _NEEDS_RECIPE = "images need a recipe, such as 'imagenet' or 'yolox', to become the model's input"
 
@@ -33,7 +33,7 @@ class Sample(NamedTuple):
 
 
 class Samples:
-    """Each pass reads its source anew, and holds one sample in memory."""
+    """They can be read again and again, with one in memory at a time."""
 
     def __init__(
         self,
@@ -41,22 +41,19 @@ class Samples:
         inputs: Sequence[DeclaredInput],
         halves: Halves | None = None,
         *,
-        most: int | None = None,
+        most_files: int | None = None,
         ignore: Collection[Path] = (),
     ) -> None:
         """`inputs` are the bare model's. `ignore` lists files, such as labels, that are not data.
 
-        If a folder has more files than `most`, those that are read are spread evenly over it.
+        If a folder has more than `most_files`, those that are read are spread evenly over it.
         """
-        self.halves, self._inputs, self._most = halves, inputs, most
+        self.halves, self._inputs = halves, inputs
         self._folder: Path | None = None
-        self._spool: _Spool | None = None
         self._items: Iterable[Any]
         if isinstance(source, str | os.PathLike) and os.path.isdir(source):
             self._folder = Path(source)
-            files = self._files_in(self._folder, ignore)
-            count = min(len(files), most or len(files))
-            self._items = [files[i * len(files) // count] for i in range(count)]
+            self._items = _spread(self._files_in(self._folder, ignore), most_files)
         elif isinstance(source, str | os.PathLike):
             if not os.path.exists(source):
                 raise InputError(f"there is no file or folder {os.fspath(source)!r}")
@@ -71,27 +68,48 @@ class Samples:
             )
 
     def __iter__(self) -> Iterator[Sample]:
-        found = (x for number, item in enumerate(self._items) for x in self._read(number, item))
-        sample = None
-        for sample in islice(found, self._most):
-            yield sample
-        if sample is None:
+        return self._some(None)
+
+    def inputs(self, most: int | None = None) -> Iterator[dict[str, Array]]:
+        """At most so many, from all over, since data is often sorted by class."""
+        return (sample.inputs for sample in self._some(most))
+
+    @cached_property
+    def names(self) -> list[str]:
+        if self._pictures:
+            return list(map(self._name, self._pictures))
+        if not (names := [x.name for x in self._spool or self._found(self._items)]):
             raise InputError("the data holds no samples")
+        return names
 
-    def inputs(self) -> Iterator[dict[str, Array]]:
-        return (sample.inputs for sample in self)
+    def _some(self, most: int | None) -> Iterator[Sample]:
+        if self._pictures:
+            return map(self._prepared, self._found(_spread(self._pictures, most)))
+        chosen = set(_spread(range(len(self.names)), most))
+        found = (x for i, x in enumerate(self._spool or self._found(self._items)) if i in chosen)
+        return found if self._spool else map(self._prepared, found)
 
-    def repeatable(self) -> tuple[Iterable[Sample], list[str]]:
-        """The samples, for any number of passes, and their names.
+    @cached_property
+    def _pictures(self) -> list[Path]:
+        """Those of a folder, which can be counted and skipped unread."""
+        return list(filter(_is_image, self._items)) if self._folder else []
 
-        An iterable need not give the same items twice, so they are kept on disk.
-        """
-        if not isinstance(self._items, list | tuple):
-            self._spool = self._spool or _Spool(self)
-            return self._spool, self._spool.names
-        if self._folder and all(map(_is_image, self._items)):
-            return self, list(map(self._name, self._items))
-        return self, [sample.name for sample in self]
+    @cached_property
+    def _spool(self) -> Spool[Sample] | None:
+        """An iterable need not give the same items twice, so they are kept on disk."""
+        if isinstance(self._items, list | tuple):
+            return None
+        return Spool(map(self._prepared, self._found(self._items)))
+
+    def _found(self, items: Iterable[Any]) -> Iterator[Sample]:
+        """Their images have yet to go through the recipe."""
+        return (x for number, item in enumerate(items) for x in self._read(number, item))
+
+    def _prepared(self, sample: Sample) -> Sample:
+        if not (self.halves and sample.size):
+            return sample
+        with _blaming("the image", repr(sample.name)):
+            return sample._replace(inputs=self.halves.prepare(*sample.inputs.values()))
 
     def _files_in(self, folder: Path, ignore: Collection[Path]) -> list[Path]:
         files = files_under(folder)
@@ -119,9 +137,7 @@ class Samples:
         elif _is_image(path := Path(item)):
             if not self.halves:
                 raise InputError(f"{str(path)!r} is an image, and {_NEEDS_RECIPE}")
-            pixels = images.load_pixels(path)
-            with _blaming("the image", repr(str(path))):
-                yield from self._split(self._name(path), {"": pixels})
+            yield from self._split(self._name(path), {"": images.load_pixels(path)})
         else:
             with _blaming("the data in", repr(str(path))), arrays.opened(path) as found:
                 yield from self._split(self._name(path), found)
@@ -129,16 +145,20 @@ class Samples:
     def _split(self, name: str, found: arrays.Arrays) -> Iterator[Sample]:
         (image,) = ModelWithRecipe.inputs
         pixels = next(iter(found.values())) if len(found) == 1 else found.get(image.name)
-        are_images = pixels is not None and pixels.dtype == DType.u8.numpy
-        halves = self.halves if are_images else None
-        inputs = [image] if halves else self._inputs
+        are_images = self.halves and pixels is not None and pixels.dtype == DType.u8.numpy
+        inputs = [image] if are_images else self._inputs
         for row, sample in arrays.split(arrays.matched(found, inputs), inputs):
-            label = name if row is None else f"{name}[{row}]"
-            if halves:
-                height, width, _ = sample[image.name].shape
-                yield Sample(label, halves.prepare(sample[image.name]), (height, width))
-            else:
-                yield Sample(label, sample)
+            for key, array in sample.items():
+                if array.dtype.kind == "f" and not np.isfinite(array).all():
+                    where = "" if row is None else f" in row {row}"
+                    raise InputError(f"input {key!r} holds NaN or infinity{where}")
+            size = sample[image.name].shape[:2] if are_images else None
+            yield Sample(name if row is None else f"{name}[{row}]", sample, size)
+
+
+def _spread(items: Sequence[_T], most: int | None) -> list[_T]:
+    count = min(len(items), most or len(items))
+    return [items[i * len(items) // count] for i in range(count)]
 
 
 def _is_image(path: Path) -> bool:
@@ -166,22 +186,3 @@ def _blaming(*words: str) -> Iterator[None]:
         yield
     except InputError as fault:
         raise InputError(f"cannot use {' '.join(words)}: {fault}") from None
-
-
-class _Spool:
-    """Samples in a temporary file, which has no name and so is ours alone."""
-
-    def __init__(self, samples: Iterable[Sample]) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._starts: list[int] = []
-        self.names: list[str] = []
-        for sample in samples:
-            self._starts.append(self._file.tell())
-            self.names.append(sample.name)
-            pickle.dump(sample, self._file)
-
-    def __iter__(self) -> Iterator[Sample]:
-        for start in self._starts:
-            self._file.seek(start)
-            yield pickle.load(self._file)

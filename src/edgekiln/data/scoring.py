@@ -33,7 +33,7 @@ class Scorer:
         if gives_boxes and not coco:
             raise InputError("the recipe gives boxes, so the labels must be a COCO .json file")
         self.metric = "mAP" if coco else "top-1"
-        self._samples, names = samples.repeatable()
+        self._samples, names = samples, samples.names
         self.count = len(names)
         self._truth = Annotations(coco, names) if coco else read_classes(labels, names)
 

@@ -1,6 +1,7 @@
 """What quantising cost and gained: the measurements, and the forms in which people read them."""
 
-from edgekiln.report.findings import Change, Report, Score, layers, range_warnings, tensors
+from edgekiln.report.doubts import range_warnings, score_warnings
+from edgekiln.report.findings import Change, Report, Score, layers, tensors
 from edgekiln.report.outputs import output_errors
 from edgekiln.report.page import as_html
 from edgekiln.report.speed import timed_in_turns
@@ -16,6 +17,7 @@ __all__ = [
     "output_errors",
     "overview",
     "range_warnings",
+    "score_warnings",
     "tables",
     "tensors",
     "timed_in_turns",

@@ -1,6 +1,7 @@
 """The report's content. Its field names are public, as attributes and as keys in JSON.
 
 An error is `|int8 - float| / |float|` in the L2 norm. Errors, shares and scores are fractions.
+Only `Change` is a tuple, since the others may gain fields.
 """
 
 from dataclasses import dataclass, field
@@ -8,23 +9,22 @@ from typing import NamedTuple
 
 from edgekiln.quantizer import Losses, Quantized
 
-_NOTABLE_TENSORS = 0.25  # A few inner tensors stray on any new data.
-_NOTABLE_INPUT_FILLING = 0.7
-
 
 class Change(NamedTuple):
     before: float
     after: float
 
 
-class Score(NamedTuple):
+@dataclass(frozen=True)
+class Score:
     metric: str
     before: float
     after: float
     samples: int
 
 
-class Output(NamedTuple):
+@dataclass(frozen=True)
+class Output:
     name: str
     part: str
     """A subscript such as `[:, :, 0:4]`, or nothing for the whole."""
@@ -33,7 +33,8 @@ class Output(NamedTuple):
     error: float
 
 
-class Layer(NamedTuple):
+@dataclass(frozen=True)
+class Layer:
     name: str
     kind: str
     macs: int
@@ -45,18 +46,14 @@ class Layer(NamedTuple):
     clipped: float
 
 
-class Tensor(NamedTuple):
+@dataclass(frozen=True)
+class Tensor:
     """How the data suits the range of one tensor that is held in bytes."""
 
     name: str
-    is_input: bool
     range: tuple[float, float]
     seen: tuple[float, float]
     clipped: float
-    filled: float
-    """The data's usual span, over that in calibration."""
-    is_outside: bool
-    is_underfilled: bool
 
 
 @dataclass(frozen=True)
@@ -91,46 +88,6 @@ def layers(quantized: Quantized, losses: Losses) -> list[Layer]:
 
 
 def tensors(losses: Losses) -> list[Tensor]:
-    """The first is the input, or all that is seen of it. Later layers even out a lack of range."""
     return [
-        Tensor(
-            x.name,
-            is_input := x.is_input or x is losses.tensors[0],
-            (x.range.lo, x.range.hi),
-            (x.lo, x.hi),
-            x.clipped,
-            x.filled,
-            x.is_outside,
-            x.is_underfilled or (is_input and x.filled < _NOTABLE_INPUT_FILLING),
-        )
-        for x in losses.tensors
+        Tensor(x.name, (x.range.lo, x.range.hi), (x.lo, x.hi), x.clipped) for x in losses.tensors
     ]
-
-
-def range_warnings(report: Report) -> list[str]:
-    """Where the evaluation data is unlike the calibration data."""
-
-    def among(some: list[Tensor]) -> str:
-        return f" (one of {len(some)} such tensors)" if len(some) > 1 else ""
-
-    signs = []
-    if outside := _if_notable([x for x in report.tensors if x.is_outside], report):
-        x = max(outside, key=lambda x: x.clipped)
-        signs.append(f"{x.clipped:.1%} of {x.name!r}{among(outside)} is clipped")
-    if narrow := _if_notable([x for x in report.tensors if x.is_underfilled], report):
-        x = narrow[0]
-        signs.append(
-            f"{x.name!r}{among(narrow)} spans only {x.filled:.0%} of what it did in calibration, "
-            "as with darker or flatter pictures"
-        )
-    if report.on_calibration_data or not signs:
-        return []
-    return [
-        f"The evaluation data lies outside what was calibrated: {', and '.join(signs)}. "
-        "Calibrate on data like it."
-    ]
-
-
-def _if_notable(some: list[Tensor], report: Report) -> list[Tensor]:
-    are_many = len(some) > _NOTABLE_TENSORS * len(report.tensors)
-    return some if are_many or any(x.is_input for x in some) else []

@@ -1,5 +1,6 @@
 """`edgekiln quantize`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -73,7 +74,7 @@ def quantize(
     with progress.stages() as advance:
         result = fulfil(request, advance)
     if json:
-        print_json(vars(result))
+        print_json(asdict(result))
         return
     say(f"Wrote {output}" + (f" and {page}" if page else ""), bold=True)
     for line in report.overview(result):

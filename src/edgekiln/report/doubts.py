@@ -1,0 +1,53 @@
+"""Warnings: signs that the data or the labels are not what the user takes them for."""
+
+from edgekiln.quantizer import Losses
+from edgekiln.quantizer.losses import Coverage
+from edgekiln.report.findings import Score
+
+_NOTABLE_TENSORS = 0.25  # A few inner tensors stray on any new data.
+_NOTABLE_INPUT_FILLING = 0.7  # Later layers even out a lack of range.
+_LEAST_SCORE = 0.02
+
+
+def score_warnings(score: Score) -> list[str]:
+    """A model that scores nothing loses nothing, and so meets any budget."""
+    if score.before >= _LEAST_SCORE:
+        return []
+    return [
+        f"Even the float model's {score.metric} is only {score.before:.1%}, so the change says "
+        "little. Check the recipe, and that the labels number the classes as the model does."
+    ]
+
+
+def range_warnings(losses: Losses) -> list[str]:
+    """Where the evaluation data is unlike the calibration data."""
+    tensors = losses.tensors
+    # The first is the input, or all that is seen of it.
+    inputs = [x for x in tensors if x.is_input or x is tensors[0]]
+
+    def if_notable(some: list[Coverage]) -> list[Coverage]:
+        are_many = len(some) > _NOTABLE_TENSORS * len(tensors)
+        return some if are_many or any(x in inputs for x in some) else []
+
+    def is_narrow(x: Coverage) -> bool:
+        return x.is_underfilled or (x in inputs and x.filled < _NOTABLE_INPUT_FILLING)
+
+    signs = []
+    if outside := if_notable([x for x in tensors if x.is_outside]):
+        x = max(outside, key=lambda x: x.clipped)
+        signs.append(f"{x.clipped:.1%} of {_one_of(x, outside)} is clipped")
+    if narrow := if_notable(list(filter(is_narrow, tensors))):
+        signs.append(
+            f"{_one_of(narrow[0], narrow)} spans only {narrow[0].filled:.0%} of what it did in "
+            "calibration, as with darker or flatter pictures"
+        )
+    if not signs:
+        return []
+    return [
+        f"The evaluation data lies outside what was calibrated: {', and '.join(signs)}. "
+        "Calibrate on data like it."
+    ]
+
+
+def _one_of(x: Coverage, some: list[Coverage]) -> str:
+    return repr(x.name) + f" (one of {len(some)} such tensors)" * (len(some) > 1)
