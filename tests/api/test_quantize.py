@@ -127,6 +127,14 @@ def test_a_budget_keeps_layers_in_float_until_it_is_met(out):
     assert report.int8_share < 1 and report.outputs[0].error <= 1e-5
 
 
+def test_scores_that_miss_the_budget_beside_boxes_are_warned_of(out):
+    nodes = [node("Gemm", "x w b", "y")]
+    stored = {"w": random(8, 6), "b": np.float32([1e4] * 4 + [0] * 2)}
+    source, feeds = model(nodes, {"x": (1, 8)}, stored), samples(shape=(1, 8))
+    with pytest.warns(UserWarning, match=r"'y\[:, 4:6\]' has an error of"):
+        ek.quantize(source, feeds, out, budget=0.01, threads=1)
+
+
 class Page(HTMLParser):
     def __init__(self, text):
         super().__init__()

@@ -92,6 +92,8 @@ def _measured(
         new = _score(scorer, progress, after)
         score = report.Score(scorer.metric, exact_score, new, scorer.count)
         warnings += report.score_warnings(score)
+    elif request.budget is not None:
+        warnings += report.budget_warnings(outputs, request.budget)
     if not request.on_calibration_data:
         warnings += report.range_warnings(losses)
     return report.Report(

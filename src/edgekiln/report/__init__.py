@@ -1,6 +1,6 @@
 """What quantising cost and gained: the measurements, and the forms in which people read them."""
 
-from edgekiln.report.doubts import range_warnings, score_warnings
+from edgekiln.report.doubts import budget_warnings, range_warnings, score_warnings
 from edgekiln.report.findings import Change, Report, Score, layers, tensors
 from edgekiln.report.outputs import output_errors
 from edgekiln.report.page import as_html
@@ -13,6 +13,7 @@ __all__ = [
     "Score",
     "Table",
     "as_html",
+    "budget_warnings",
     "layers",
     "output_errors",
     "overview",

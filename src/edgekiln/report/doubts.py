@@ -1,8 +1,9 @@
-"""Warnings: signs that the data or the labels are not what the user takes them for."""
+"""Warnings: signs that the data, the labels or a budget are not what the user takes them for."""
 
 from edgekiln.quantizer import Losses
 from edgekiln.quantizer.losses import Coverage
-from edgekiln.report.findings import Score
+from edgekiln.report.findings import Output, Score
+from edgekiln.report.tables import percent
 
 _NOTABLE_TENSORS = 0.25  # A few inner tensors stray on any new data.
 _NOTABLE_INPUT_FILLING = 0.7  # Later layers even out a lack of range.
@@ -16,6 +17,16 @@ def score_warnings(score: Score) -> list[str]:
     return [
         f"Even the float model's {score.metric} is only {score.before:.1%}, so the change says "
         "little. Check the recipe, and that the labels number the classes as the model does."
+    ]
+
+
+def budget_warnings(outputs: list[Output], budget: float) -> list[str]:
+    """A budget of error is on whole outputs, in which boxes outweigh scores."""
+    return [
+        f"{x.name + x.part!r} has an error of {percent(x.error)}, as the budget bounds only whole "
+        "outputs. Give labels, or a smaller budget."
+        for x in outputs
+        if x.part and x.error > budget > 0
     ]
 
 
