@@ -1,6 +1,7 @@
 """Each technique earns its place on a network that needs it. onnxruntime runs the results."""
 
 import numpy as np
+import onnxruntime
 import pytest
 
 from edgekiln import ir, ops, runtime, targets
@@ -8,8 +9,10 @@ from edgekiln.compiler import compile_graph
 from edgekiln.dtypes import DType
 from edgekiln.frontends.tensor import apply, concat
 from edgekiln.frontends.transposed import convolve_transposed
+from edgekiln.quantizer import quantize_graph
 from edgekiln.quantizer.layers import find_layers
 from edgekiln.quantizer.moments import patches
+from edgekiln.writer import to_onnx
 from tests.quantizer.nets import ACTIVATIONS, Net, error_of, outputs_of, relative
 
 UNEVEN = 2.0 ** -np.linspace(0, 6, 16)
@@ -146,6 +149,22 @@ def test_scores_survive_when_a_layer_reads_them_with_boxes(axis, equalize):
     quantized = net.quantized(graph, equalize=equalize)
     assert error_of(quantized, graph, net.samples(4)) < 0.03
     assert ("different ranges" in quantized.layers[-1].reason) == (axis == 2)
+
+
+@pytest.mark.parametrize("channels", [3, 16])
+def test_no_sum_of_two_products_saturates(channels):
+    """Weights of one sign on bright data are the worst case for onnxruntime's default kernels."""
+    net = Net(1, channels, 8, 8)
+    weights = net.x.constant(1 + net.numbers(8, channels, 3, 3) / 9)
+    x = apply(ops.Conv(size=(3, 3)), net.x, weights).map("max", 0)
+    graph = net.finish(y=net.conv(x, 8))
+    samples = [{"x": 9 + net.numbers(*net.x.shape)} for _ in range(4)]
+    quantized = quantize_graph(graph, samples).graph
+    avx2 = targets.find("x86-avx2")
+    assert "vpmaddubsw" in compile_graph(quantized, avx2, 1).assembly()
+    session = onnxruntime.InferenceSession(to_onnx(quantized).SerializeToString())
+    (expected,) = ir.evaluate(graph, [samples[0]["x"]]).values()
+    assert relative(session.run(None, samples[0])[0], expected) < 0.02
 
 
 def test_only_bytes_pass_between_layers():

@@ -7,6 +7,7 @@ import numpy as np
 from edgekiln.dtypes import Array
 from edgekiln.quantizer.layers import Layer
 from edgekiln.quantizer.moments import Moments
+from edgekiln.quantizer.pairs import MOST_PAIR, largest_pair, with_safe_pairs
 from edgekiln.quantizer.ranges import LEAST_SCALE, Range
 from edgekiln.quantizer.settings import Settings
 
@@ -34,6 +35,8 @@ def round_weights(layer: Layer, input: Range, moments: Moments, settings: Settin
         rounded = _compensated(exact, moments, centred=settings.correct_bias)
     else:
         rounded = np.rint(exact)
+    if _sums_pairs(layer):
+        rounded = with_safe_pairs(rounded.reshape(layer.matrix.shape)).reshape(exact.shape)
     if settings.correct_bias and moments.count:
         drift = rounded @ moments.rounded_mean[..., None] - exact @ moments.exact_mean[..., None]
         bias -= drift[..., 0] * moments.count / (moments.count + _FEW_PATCHES)
@@ -41,9 +44,15 @@ def round_weights(layer: Layer, input: Range, moments: Moments, settings: Settin
     return Weights(matrix, scales, np.rint(bias).astype(np.int32))
 
 
+def _sums_pairs(layer: Layer) -> bool:
+    return layer.kind != "depthwise"
+
+
 def _scales(layer: Layer, input: Range) -> Array:
     """One for each output channel, coarse enough for its bias to fit an i32 with room to spare."""
     for_weights = abs(layer.matrix).max((2, 3)) / MOST_WEIGHT
+    if _sums_pairs(layer):
+        for_weights = np.maximum(for_weights, largest_pair(layer.matrix) / (MOST_PAIR - 1))
     for_bias = abs(layer.bias.astype(np.float64)) / input.scale / _MOST_BIAS
     scales = np.maximum(for_weights, for_bias)
     return np.asarray(
