@@ -16,6 +16,7 @@ from edgekiln import host, recipes, targets
 from edgekiln.api import cache, shapes
 from edgekiln.api.shapes import Shapes
 from edgekiln.api.source import Source
+from edgekiln.choices import Choices
 from edgekiln.dtypes import Array
 from edgekiln.errors import InputError, UnsupportedError, ValuesNeeded
 from edgekiln.package import Package
@@ -56,6 +57,7 @@ class Job:
     values: Mapping[str, bytes] = field(default_factory=dict)
     """Of the small inputs that decide shapes. The code is right for these alone."""
     family: Family | None = None
+    choices: Choices = field(default_factory=Choices)
 
     @staticmethod
     def of(
@@ -177,7 +179,7 @@ class Job:
         graph, library = self.graph(), self.family.library if self.family else None
         with stage() as progress:
             package = compile_graph(
-                graph, self.target, self.threads, progress, None, library
+                graph, self.target, self.threads, progress, None, library, self.choices
             ).package
         package = replace(package, manifest=replace(package.manifest, external_data=external))
         cache.put(self._key(), package)
@@ -188,6 +190,7 @@ class Job:
         inputs: tuple[object, ...]
         inputs = sorted(self.shapes.items()), sorted(self.values.items()), bool(self.family)
         inputs += self.source.recipe, self.source.bare_shapes, self.rounding
+        inputs += sorted(self.choices.without), sorted(self.choices.answers.items())
         return cache.key(self.source.digest, self.source.signature, inputs, target, self.threads)
 
 

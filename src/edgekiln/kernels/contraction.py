@@ -217,6 +217,7 @@ class ContractionKernel(FusedKernel):
         most_tiles = ceil_div(prod(span.longest for span in spans), self.tiling.pixels)
         if (
             not isinstance(self.weights, PackedWeights)
+            or not self.site.choices.allows("prefetch")
             or upper(most_tiles) > _MOST_TILES_WORTH_PREFETCHING
         ):
             return lambda: None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from edgekiln.choices import Choices
 from edgekiln.dtypes import Array, DType
 from edgekiln.kernels.memory import Memory
 from edgekiln.loops import Builder, Value
@@ -31,6 +32,7 @@ class Site:
         b: Builder,
         target: Target,
         threads: int,
+        choices: Choices,
         fail: Callable[[str], None],
         *,
         packs_alike: bool,
@@ -39,6 +41,7 @@ class Site:
         self.b = b
         self.target = target
         self.threads = threads
+        self.choices = choices
         self.packs_alike = packs_alike
         """Whether weights must be packed the same for every shape of the data."""
         self.fail = fail

@@ -1,8 +1,10 @@
 """The order of the passes."""
 
+from dataclasses import replace
 from functools import partial
 
 from edgekiln import schedule
+from edgekiln.choices import Choices
 from edgekiln.ir import Graph
 from edgekiln.passes import absorb, algebra, cleanup, halves, lower, no_ops, qdq, transposes
 from edgekiln.passes.integers import codes, contractions, proved_floats, recoding, scaling
@@ -36,9 +38,14 @@ def in_fixed_point(graph: Graph) -> Graph:
     return run_passes(graph, (*_TIDYING, *qdq.IN_FIXED_POINT))
 
 
-def _for_integers(target: Target) -> tuple[Pass, ...]:
+def _for_integers(target: Target, choices: Choices) -> tuple[Pass, ...]:
     tidy = *no_ops.RULES, *recoding.RULES
-    proved = [proved_floats.requantize_by_floats] if target.has_fma else []
+    by_floats = target.has_fma and choices.allows("float-requantizing")
+    proved = [proved_floats.requantize_by_floats] if by_floats else []
+    if not choices.allows("narrow-sums"):
+        target = replace(
+            target, instructions=tuple(i for i in target.instructions if not i.partial)
+        )
     return (
         rewriting(
             "merge_recodes", *tidy, recoding.move_before_widening, recoding.quantize_by_requantizing
@@ -51,13 +58,17 @@ def _for_integers(target: Target) -> tuple[Pass, ...]:
     )
 
 
-def pipeline(target: Target) -> tuple[Pass, ...]:
+def pipeline(target: Target, choices: Choices | None = None) -> tuple[Pass, ...]:
+    choices = choices or Choices()
+    optional = {
+        "strips": Pass("run_in_strips", partial(schedule.run_in_strips, target=target)),
+        "rows": Pass("run_by_rows", partial(schedule.run_by_rows, target=target)),
+    }
     return (
         *SIMPLIFYING,
-        *_for_integers(target),
+        *_for_integers(target, choices),
         _LOWER,
         Pass("choose_layouts", schedule.choose_layouts),
         Pass("fuse", schedule.fuse),
-        Pass("run_in_strips", partial(schedule.run_in_strips, target=target)),
-        Pass("run_by_rows", partial(schedule.run_by_rows, target=target)),
+        *(each for technique, each in optional.items() if choices.allows(technique)),
     )

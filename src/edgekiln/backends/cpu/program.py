@@ -11,6 +11,7 @@ from edgekiln.backends.cpu import entry, native, threads
 from edgekiln.backends.cpu.entry import Record
 from edgekiln.backends.cpu.library import KernelLibrary
 from edgekiln.backends.cpu.steps import KernelCall, StepFunctions
+from edgekiln.choices import Choices
 from edgekiln.dtypes import Array
 from edgekiln.ir import Graph
 from edgekiln.loops.llvm import Definition, module_text
@@ -80,6 +81,7 @@ def generate(
     target: Target,
     thread_count: int,
     progress: Callable[[int, int], None],
+    choices: Choices,
     library: KernelLibrary | None = None,
 ) -> Program:
     """`graph` has been through the pipeline. `progress` is told the steps done and their total."""
@@ -91,7 +93,7 @@ def generate(
     input_slots = {unknown: symbol_slots[unknown] for unknown in graph.symbols}
 
     with native.ImageBuilder(target) as image:
-        functions, calls = StepFunctions(image, thread_count, symbol_slots, library), []
+        functions, calls = StepFunctions(image, thread_count, symbol_slots, choices, library), []
         for step in steps:
             calls.append(functions.add(step))
             progress(len(calls), len(steps))

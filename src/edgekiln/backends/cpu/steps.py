@@ -11,6 +11,7 @@ from edgekiln.backends.cpu.control import steer
 from edgekiln.backends.cpu.library import CompiledKernel, KernelLibrary
 from edgekiln.backends.cpu.link import Image
 from edgekiln.backends.cpu.native import ImageBuilder
+from edgekiln.choices import Choices
 from edgekiln.dtypes import DType
 from edgekiln.kernels import Argument, Kernel, Site, make_kernel
 from edgekiln.loops import POINTER, WORD, Builder, Function, Span, maths
@@ -39,10 +40,12 @@ class StepFunctions:
         image: ImageBuilder,
         threads: int,
         symbol_slots: Mapping[Symbol, int],
+        choices: Choices,
         library: KernelLibrary | None,
     ) -> None:
         self._image, self._threads, self._symbol_slots = image, threads, symbol_slots
         self._packs_alike, self._library = library is not None, library or KernelLibrary()
+        self._choices = choices
         self._numbers: dict[Hashable, int] = {}
         self._reused: dict[Hashable, CompiledKernel] = {}
         self._reusable: dict[Hashable, tuple[str, int]] = {}
@@ -62,7 +65,9 @@ class StepFunctions:
             number = self.faults.setdefault(message, len(self.faults) + 1)
             b.store(frame, Frame.FAULT, b.word(number))
 
-        site = Site(b, self._image.target, self._threads, fail, packs_alike=self._packs_alike)
+        site = Site(
+            b, self._image.target, self._threads, self._choices, fail, packs_alike=self._packs_alike
+        )
         if isinstance(step, Compute):
             return self._add_kernel(step, site)
         self._define("steer", b.finish(steer(step, site, frame, self._symbol_slots)))

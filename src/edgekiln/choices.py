@@ -1,0 +1,45 @@
+"""The scheduler's open choices: the techniques that it may use, and answers that tuning found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from edgekiln.errors import InputError
+
+TECHNIQUES = {
+    "winograd": "3×3 convolutions with fewer multiplies, but larger weights and more rounding",
+    "strips": "chains of layers run a few rows at a time",
+    "rows": "normalisations and attention run row by row",
+    "prefetch": "weights are fetched ahead of their use",
+    "float-requantizing": "fixed-point requantisation by floats, where proved equal",
+    "narrow-sums": "16-bit partial sums, where proved safe",
+}
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Choices:
+    without: frozenset[str] = frozenset()
+    answers: Mapping[str, str] = field(default_factory=dict)
+    asked: dict[str, list[str]] = field(default_factory=dict, compare=False, repr=False)
+    """Each question that a compile has met, and its possible answers, the likeliest first."""
+
+    def __post_init__(self) -> None:
+        if unknown := sorted(self.without - TECHNIQUES.keys()):
+            known = ", ".join(TECHNIQUES)
+            raise InputError(f"there is no technique {unknown[0]!r}; choose from {known}")
+
+    def allows(self, technique: str) -> bool:
+        assert technique in TECHNIQUES
+        return technique not in self.without
+
+    def pick(self, question: str, candidates: Sequence[_T]) -> _T:
+        """The first candidate, unless tuning chose another. All must give right results.
+
+        A question describes a layer by its sizes, never its name, so that answers carry over to
+        other models. An answer is a candidate's `str`.
+        """
+        named = {str(candidate): candidate for candidate in reversed(candidates)}
+        self.asked[question] = list(dict.fromkeys(map(str, candidates)))
+        return named.get(self.answers.get(question, ""), candidates[0])
