@@ -87,6 +87,12 @@ class Job:
         source = replace(self.source, recipe=recipes.load(recipe), bare_shapes=inner)
         return replace(self, source=source, shapes=outer)
 
+    def without(self, techniques: object) -> Job:
+        names = [techniques] if isinstance(techniques, str) else techniques
+        if not isinstance(names, Collection) or not all(isinstance(x, str) for x in names):
+            raise InputError(f"without takes the names of techniques, not {techniques!r}")
+        return replace(self, choices=Choices(frozenset(names), self.choices.answers))
+
     def for_any_image(self) -> Job:
         """With a recipe, one compile serves images of every size, unless a shape is given."""
         if self.source.recipe is None or self.shapes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -61,6 +61,7 @@ def compile(
     rounding: str | None = None,
     signature: str | None = None,
     recipe: str | os.PathLike[str] | None = None,
+    without: Collection[str] = (),
 ) -> Model:
     """Compile an ONNX or TFLite model to native code, or load that code from the cache.
 
@@ -78,12 +79,13 @@ def compile(
             its names, and otherwise by their tensors'.
         recipe: "imagenet", "yolox" or a TOML file: pre- and post-processing to compile in. The
             input is then `image`, H×W×3 uint8 RGB of any size.
+        without: Techniques to leave unused, such as "winograd", which makes weights larger.
 
     Raises:
         edgekiln.Error: The model or an argument is refused.
     """
     job = Job.of(model, shapes, threads, target, precision, signature, rounding)
-    job = job.with_recipe(recipe).for_any_image()
+    job = job.with_recipe(recipe).without(without).for_any_image()
     if (package := job.cached()) is None and not job.open_inputs():
         with suppress(ValuesNeeded):
             package = job.compile()

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from edgekiln.api.shapes import Shapes, Size
+from edgekiln.choices import TECHNIQUES
 from edgekiln.errors import InputError
 
 INPUT_FORMS = (
@@ -54,6 +55,14 @@ Recipe = Annotated[
         "--recipe",
         metavar="RECIPE",
         help="Pre- and post-processing to compile in: imagenet, yolox or a TOML file.",
+    ),
+]
+Without = Annotated[
+    list[str] | None,
+    Option(
+        "--without",
+        metavar="NAME",
+        help=f"A technique to leave unused: {', '.join(TECHNIQUES)}. Repeatable.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]

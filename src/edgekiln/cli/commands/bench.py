@@ -49,6 +49,7 @@ def bench(
     signature: options.Signature = None,
     recipe: options.Recipe = None,
     rounding: options.Rounding = None,
+    without: options.Without = None,
     json: options.Json = False,
 ) -> None:
     """Measure a model's latency, and profile its layers.
@@ -56,7 +57,7 @@ def bench(
     Without an INPUT, it runs on seeded random numbers, with each range at its largest size.
     """
     job = jobs.open_job(model, shape, threads, target, precision, signature, rounding)
-    job = job.with_recipe(recipe)
+    job = job.with_recipe(recipe).without(without or ())
     if hosting(job.target.architecture, job.target.requires).way == "qemu":
         raise TargetError(
             f"code for {job.target.name} runs here only under an emulator, whose timing says "

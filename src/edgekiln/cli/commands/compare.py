@@ -48,6 +48,7 @@ def compare(
     signature: options.Signature = None,
     recipe: options.Recipe = None,
     rounding: options.Rounding = None,
+    without: options.Without = None,
     json: options.Json = False,
 ) -> None:
     """Check each layer against the NumPy reference, or another model.
@@ -57,7 +58,7 @@ def compare(
     if not 0 <= tolerance < math.inf:
         raise InputError(f"--tolerance must be a finite number, at least 0, not {tolerance}")
     job = jobs.open_job(model, shape, threads, target, precision, signature, rounding)
-    job = job.with_recipe(recipe)
+    job = job.with_recipe(recipe).without(without or ())
     other_job = None if other is None else jobs.open_job(other, None, threads, target, precision)
     other_job = other_job and other_job.with_recipe(recipe)
     partners = _pair_inputs(job, other_job) if other_job else {}

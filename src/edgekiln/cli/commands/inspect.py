@@ -64,11 +64,12 @@ def inspect(
     signature: options.Signature = None,
     recipe: options.Recipe = None,
     rounding: options.Rounding = None,
+    without: options.Without = None,
     json: options.Json = False,
 ) -> None:
     """Show inputs, outputs, layers, memory and unsupported nodes."""
     job = jobs.open_job(model, shape, threads, target, precision, signature, rounding)
-    job = job.with_recipe(recipe)
+    job = job.with_recipe(recipe).without(without or ())
     forms = [form for form, wanted in {"ir": ir, "llvm": llvm, "asm": asm}.items() if wanted]
     texts: Mapping[str, str] = {}
     try:
