@@ -1,6 +1,7 @@
 """The scheduler's open choices: the techniques that it may use, and answers that tuning found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ TECHNIQUES = {
     "prefetch": "weights are fetched ahead of their use",
     "float-requantizing": "fixed-point requantisation by floats, where proved equal",
     "narrow-sums": "16-bit partial sums, where proved safe",
+    "tuning": "the answers that `edgekiln tune` has recorded",
 }
 
 _T = TypeVar("_T")
@@ -24,6 +26,9 @@ class Choices:
     answers: Mapping[str, str] = field(default_factory=dict)
     asked: dict[str, list[str]] = field(default_factory=dict, compare=False, repr=False)
     """Each question that a compile has met, and its possible answers, the likeliest first."""
+    subjects: dict[str, set[str]] = field(default_factory=dict, compare=False, repr=False)
+    """The model's nodes whose speed each question decides, where that is known."""
+    _nodes: list[Collection[str]] = field(default_factory=list, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if unknown := sorted(self.without - TECHNIQUES.keys()):
@@ -34,6 +39,18 @@ class Choices:
         assert technique in TECHNIQUES
         return technique not in self.without
 
+    @contextmanager
+    def about(self, nodes: Collection[str]) -> Iterator[None]:
+        """Say which of the model's nodes the questions in the block concern.
+
+        Tuning tries answers about different nodes in one build. The rest need a build each.
+        """
+        self._nodes.append(nodes)
+        try:
+            yield
+        finally:
+            self._nodes.pop()
+
     def pick(self, question: str, candidates: Sequence[_T]) -> _T:
         """The first candidate, unless tuning chose another. All must give right results.
 
@@ -41,5 +58,7 @@ class Choices:
         other models. An answer is a candidate's `str`.
         """
         named = {str(candidate): candidate for candidate in reversed(candidates)}
-        self.asked[question] = list(dict.fromkeys(map(str, candidates)))
+        known = self.asked.get(question, [])
+        self.asked[question] = list(dict.fromkeys([*known, *map(str, candidates)]))
+        self.subjects.setdefault(question, set()).update(*self._nodes)
         return named.get(self.answers.get(question, ""), candidates[0])

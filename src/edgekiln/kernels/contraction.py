@@ -6,6 +6,7 @@
                 sums, in registers, += pixels[tap, k] × panel[tap, k] over all taps and k
                 after the last block, take the sums through the pointwise ops and store them
 
+Where all the weights stay in the cache, the loop over pixels may be the outer one instead.
 It takes the element types, the accumulator type and the m×n×k instruction as parameters.
 """
 
@@ -75,7 +76,7 @@ class ContractionKernel(FusedKernel):
         """The same correspondence, for weights that arrive at run time."""
 
     def schedule(self, sizes: Product) -> None:
-        (left, right), target = self.anchor.inputs, self.site.target
+        (left, right), site, target = self.anchor.inputs, self.site, self.site.target
         total = self.anchor.result.dtype
         data = None if right.constant is None else self.arranged(right.constant)
         if data is None:
@@ -84,7 +85,7 @@ class ContractionKernel(FusedKernel):
             self.route = choose_route(target, left.dtype, data, total)
         self.instruction = i = self.route.instruction
         self.tiling = tiling = tile_product(
-            sizes, i, target, self.site.threads, packs_alike=self.site.packs_alike
+            sizes, i, target, site.threads, packs_alike=site.packs_alike, choices=site.choices
         )
         self.blocks = sizes.depth // tiling.depth if sizes.depth else 1
         self.weights: Weights
@@ -106,7 +107,7 @@ class ContractionKernel(FusedKernel):
         self._overreads = i.k > 1 and i.left.is_integer and is_padded and is_run
 
     def signature(self) -> Hashable:
-        return super().signature(), self.route, self._stored_as, self._overreads
+        return super().signature(), self.route, self.tiling, self._stored_as, self._overreads
 
     def compute(self, box: Box) -> None:
         b, i = self.b, self.instruction
@@ -119,6 +120,11 @@ class ContractionKernel(FusedKernel):
             slots = (pixels + self.tiling.pixels) * i.m * self.tiling.channels
             self._partial_sums = self.site.scratch(slots * i.accumulator.size)
         for matrix, channels, part in self.matrices(box):
+            if self.tiling.pixels_outside:
+                for tile in self.tiles(part, matrix):
+                    for start, width in b.tiles(channels, self.tiling.channels):
+                        self._tile(tile, Panel(matrix, start, width, 0), lambda: None)
+                continue
             for start, width in b.tiles(channels, self.tiling.channels):
                 for block in b.loop(0, self.blocks):
                     panel = Panel(matrix, start, width, block)

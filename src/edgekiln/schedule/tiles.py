@@ -1,39 +1,24 @@
-"""Chooses register tiles, cache blocks and tasks, from a rough model of a core's cycles."""
+"""Chooses register tiles, cache blocks and tasks. Each choice has runners-up for tuning to try."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from math import prod
 
+from edgekiln.choices import Choices
+from edgekiln.schedule.costs import Costs, Product, Task, Tile, ceil
 from edgekiln.targets import Instruction, Target
+
+__all__ = ["LEAST_TASK_CYCLES", "Product", "Tiling", "split_evenly", "tile_product"]
 
 LEAST_TASK_CYCLES = 4_000
 """Claiming a task costs tens of cycles, and moving it to another core some hundreds."""
 
 _TASKS_PER_THREAD = 8
-_FMAS_PER_CYCLE = 2
-_LOADS_PER_CYCLE = 2
-_FMA_LATENCY = 4
 _MOST_ROWS = 14  # Taller tiles gain nothing, and their code grows.
-_L2_BYTES_PER_CYCLE = 64  # These two are above the true rates, since most transfers overlap work.
-_FAR_BYTES_PER_CYCLE = 32
-
-
-@dataclass(frozen=True)
-class Product:
-    """A contraction's sizes: `images × rows × width` pixels by `groups × channels` outputs."""
-
-    images: int
-    rows: int
-    width: int
-    joins_rows: bool
-    """Whether a tile may run from the end of one row into the next."""
-    groups: int
-    channels: int
-    taps: int
-    depth: int
-    input_bytes_per_row: int
-    has_fixed_depth: bool = True
+_MOST_CANDIDATES = 6
+_PLAUSIBLE = 1.3  # The model is seldom further out than this.
+_PANELS_OUTSIDE, _PIXELS_OUTSIDE = "panels outside", "pixels outside"
 
 
 @dataclass(frozen=True)
@@ -46,12 +31,14 @@ class Tiling:
     task_rows: int
     task_channels: int
     cycles: int
+    pixels_outside: bool = False
+    """Whether a tile of pixels meets every panel, at full depth, before the next tile starts."""
 
     def __str__(self) -> str:
-        return f"tile {self.pixels}×{self.channels}, depth {self.depth}"
+        order = _PIXELS_OUTSIDE if self.pixels_outside else f"depth {self.depth}"
+        return f"tile {self.pixels}×{self.channels}, {order}"
 
 
-@cache
 def tile_product(
     product: Product,
     instruction: Instruction,
@@ -59,94 +46,100 @@ def tile_product(
     threads: int,
     *,
     packs_alike: bool = False,
+    choices: Choices | None = None,
 ) -> Tiling:
     """If it `packs_alike`, the panels' width and depth do not depend on the number of pixels."""
-    p, (m, n) = product, (instruction.m, instruction.n)
-    steps = p.taps * _ceil(p.depth, instruction.k)
-    vectors = _ceil(p.channels, n)
+    p, i, pick = product, instruction, (choices or Choices()).pick
+    costs = Costs(p, i, target, threads)
+    layer = f"{i.name or 'plain'} {i.left} product of {p}"
+    tile = pick(f"{layer}: tile", _tiles(costs, packs_alike))
+    task = pick(f"{layer}: task", _tasks(costs, tile))
+    has_reuse = (packs_alike or task.rows * p.width > tile.pixels) and p.has_fixed_depth
+    depths = _depths(costs, tile) if has_reuse else [p.depth]
+    depths = depths[:1] if packs_alike else depths
+    pixels_outside = (
+        has_reuse
+        and p.depth in depths
+        and pick(f"{layer}: order", _orders(costs, tile, task)) == _PIXELS_OUTSIDE
+    )
+    depth = p.depth if pixels_outside else pick(f"{layer}: depth", depths)
+    cycles = int(p.images * costs.arithmetic(tile, p.rows))
+    return Tiling(*tile, depth, *task, cycles, pixels_outside)
 
-    def cycles(rows: int, tile: tuple[int, int]) -> float:
-        """For all channels of so many rows."""
-        runs, length = (1, rows * p.width) if p.joins_rows else (rows, p.width)
-        per_step = sum(
-            tall_count * wide_count * _step_cycles(tall, wide)
-            for tall, tall_count in _pieces(_ceil(length, m), tile[0])
-            for wide, wide_count in _pieces(vectors, tile[1])
-        )
-        return p.groups * runs * per_step * (steps + 4)
 
-    tiles = list(_register_tiles(target, instruction))
+@cache
+def _tiles(costs: Costs, packs_alike: bool) -> Sequence[Tile]:
+    """The cheapest few, with no more than two heights for a width."""
+    p, i = costs.product, costs.instruction
+    tiles = list(_register_tiles(costs.target, i))
     if packs_alike:
         large = replace(p, images=1, rows=64, width=64, joins_rows=True)
-        wide = tile_product(large, instruction, target, 1).channels // n
-        tiles = [tile for tile in tiles if tile[1] == wide]
-    tile = min(tiles, key=lambda tile: (cycles(p.rows, tile), tile))
-    pixels, channels = tile[0] * m, tile[1] * n
-    panels = p.groups * _ceil(p.channels, channels)
-    weight_bytes = p.groups * p.channels * p.taps * p.depth * instruction.right.size
-
-    def plan(rows: int) -> tuple[float, int]:
-        """The time with tasks of so many rows, and how many panels each then takes."""
-        chunks = p.images * _ceil(p.rows, rows)
-        work = p.images * sum(count * cycles(size, tile) for size, count in _pieces(p.rows, rows))
-        wanted = _ceil(int(LEAST_TASK_CYCLES * panels), max(1, int(cycles(rows, tile))))
-        task_panels = panels if threads == 1 or chunks >= threads * _TASKS_PER_THREAD else wanted
-        task_panels = min(panels, max(1, task_panels))
-        if p.groups > 1:
-            task_panels = _ceil(task_panels, panels // p.groups) * (panels // p.groups)
-        task = cycles(rows, tile) * task_panels / panels
-        idle = (threads - 1) * task / 2 + _ceil(panels, task_panels) * chunks * 100
-        traffic = _traffic_cycles(p, target, threads, rows, panels // p.groups, weight_bytes)
-        return work + idle + traffic, task_panels
-
-    granule = pixels if p.width == 1 and p.joins_rows else 1
-    task_rows = min(
-        _chunk_sizes(p.rows, granule, target.l2_bytes // 4 // max(1, channels * 4 * p.width)),
-        key=lambda rows: plan(rows)[0],
-    )
-    task_panels = plan(task_rows)[1]
-    task_channels = task_panels * channels
-    if p.groups > 1:
-        task_channels = task_panels // (panels // p.groups) * p.channels
-    has_reuse = (packs_alike or task_rows * p.width > pixels) and p.has_fixed_depth
-    block_bytes = p.taps * min(channels, vectors * n) * instruction.right.size
-    depth = _block_depth(p.depth, target.l2_bytes // 8 // block_bytes) if has_reuse else p.depth
-    return Tiling(
-        pixels, channels, depth, task_rows, task_channels, int(p.images * cycles(p.rows, tile))
-    )
+        usual = _tiles(replace(costs, product=large), False)[0]
+        tiles = [tile for tile in tiles if tile.channels == usual.channels]
+    cycles = {tile: costs.arithmetic(tile, p.rows) for tile in tiles}
+    best, *others = sorted(tiles, key=lambda tile: (cycles[tile], tile))
+    length = p.rows * p.width if p.joins_rows else p.width
+    found = [best]
+    for tile in others:
+        # One that is larger than the layer makes the same code as one that fits.
+        fits = tile.pixels < length + i.m and (packs_alike or tile.channels < p.channels + i.n)
+        is_novel = sum(tile.channels == each.channels for each in found) < 2
+        if fits and is_novel and cycles[tile] <= _PLAUSIBLE * cycles[best]:
+            found.append(tile)
+    return found[:_MOST_CANDIDATES]
 
 
-def _register_tiles(target: Target, instruction: Instruction) -> Iterator[tuple[int, int]]:
-    """The (tall, wide) counts of sums that fit beside a row of weights and one operand."""
-    size = _ceil(instruction.m * instruction.n * instruction.accumulator.size, target.vector_bytes)
-    free = target.registers // size - 1 - max(instruction.spare_registers, not target.has_fma)
+def _register_tiles(target: Target, i: Instruction) -> Iterator[Tile]:
+    """Those whose sums fit beside a row of weights and one operand."""
+    size = ceil(i.m * i.n * i.accumulator.size, target.vector_bytes)
+    free = target.registers // size - 1 - max(i.spare_registers, not target.has_fma)
     for wide in range(1, 9):
         for tall in range(1, min(_MOST_ROWS, free // wide - 1) + 1):
-            yield tall, wide
+            yield Tile(tall * i.m, wide * i.n)
 
 
-def _step_cycles(tall: int, wide: int) -> float:
-    loads = tall + wide
-    bound = max(tall * wide / _FMAS_PER_CYCLE, loads / _LOADS_PER_CYCLE, _FMA_LATENCY)
-    # Loads cost a little even when they hide, and those of weights often come from L2.
-    return bound + 0.1 * tall + 0.2 * wide
+@cache
+def _tasks(costs: Costs, tile: Tile) -> Sequence[Task]:
+    """The cheapest, then others whose heights are far apart, since near ones run alike."""
+    p, panels = costs.product, costs.panels(tile)
+
+    def task_of(rows: int, count: int) -> Task:
+        if p.groups > 1:
+            return Task(rows, ceil(count, panels // p.groups) * p.channels)
+        return Task(rows, count * tile.channels)
+
+    def usual(rows: int) -> Task:
+        if costs.threads == 1 or costs.chunks(rows) >= costs.threads * _TASKS_PER_THREAD:
+            return task_of(rows, panels)
+        wanted = ceil(LEAST_TASK_CYCLES * panels, max(1, int(costs.arithmetic(tile, rows))))
+        return task_of(rows, min(panels, wanted))
+
+    granule = tile.pixels if p.width == 1 and p.joins_rows else 1
+    most_rows = costs.target.l2_bytes // 4 // max(1, tile.channels * 4 * p.width)
+    tasks = map(usual, _chunk_sizes(p.rows, granule, most_rows))
+    found: list[Task] = []
+    for task in sorted(tasks, key=lambda task: costs.total(tile, task)):
+        if all(max(task.rows, each.rows) >= 2 * min(task.rows, each.rows) for each in found):
+            found.append(task)
+    if costs.threads > 1:
+        found[1:1] = [task_of(found[0].rows, ceil(panels, n)) for n in (1, costs.threads)]
+    return list(dict.fromkeys(found))[:_MOST_CANDIDATES]
 
 
-def _traffic_cycles(
-    p: Product, target: Target, threads: int, rows: int, panels: int, weight_bytes: int
-) -> float:
-    """Each chunk of rows reads all the weights, and each panel reads the whole chunk."""
-    chunks = p.images * _ceil(p.rows, rows)
-    chunk_bytes = rows * p.input_bytes_per_row
-    input_bytes = p.images * p.rows * p.input_bytes_per_row
+def _depths(costs: Costs, tile: Tile) -> list[int]:
+    """Blocks that take an eighth of L2, that fit L1, that take half of L2, and none at all."""
+    p, i, target = costs.product, costs.instruction, costs.target
+    step_bytes = p.taps * min(tile.channels, ceil(p.channels, i.n) * i.n) * i.right.size
+    sizes = target.l2_bytes // 8, target.l1_bytes // 2, target.l2_bytes // 2
+    return list(dict.fromkeys([*(_block_depth(p.depth, n // step_bytes) for n in sizes), p.depth]))
 
-    def rereads(size: int, total: int, times: int, cores: int) -> float:
-        far = times if size > target.l2_bytes // 2 else min(times, cores)
-        near = times if size > target.l1_bytes // 2 else 1
-        return total * (far / _FAR_BYTES_PER_CYCLE + near / _L2_BYTES_PER_CYCLE / 4)
 
-    weights = rereads(weight_bytes, weight_bytes, chunks, threads)
-    return weights + rereads(chunk_bytes, input_bytes, panels, _ceil(threads, max(chunks, 1)))
+def _orders(costs: Costs, tile: Tile, task: Task) -> list[str]:
+    """With pixels outside, the result is written in order, but each tile reads all the weights."""
+    has_panels = min(task.channels, costs.product.channels) > tile.channels
+    if has_panels and costs.weight_bytes <= costs.target.l2_bytes // 2:
+        return [_PANELS_OUTSIDE, _PIXELS_OUTSIDE]
+    return [_PANELS_OUTSIDE]
 
 
 def _block_depth(depth: int, limit: int) -> int:
@@ -156,8 +149,8 @@ def _block_depth(depth: int, limit: int) -> int:
 
 
 def _chunk_sizes(extent: int, granule: int, limit: int) -> list[int]:
-    count = _ceil(extent, granule)
-    sizes = {_ceil(count, parts) for parts in range(1, 17)} | {1, 2, 3, 4, 6, 8, 12, 16, 24, 32}
+    count = ceil(extent, granule)
+    sizes = {ceil(count, parts) for parts in range(1, 17)} | {1, 2, 3, 4, 6, 8, 12, 16, 24, 32}
     fitting = [
         size * granule for size in sorted(sizes) if size <= count and size * granule <= limit
     ]
@@ -174,17 +167,8 @@ def split_evenly(
         if wanted <= 1 or prod(shape) == 0:
             break
         step = granule if axis == axes[-1] else 1
-        cuts[axis] = max(1, _ceil(shape[axis], step) // wanted) * step
-        wanted //= _ceil(shape[axis], cuts[axis])
+        cuts[axis] = max(1, ceil(shape[axis], step) // wanted) * step
+        wanted //= ceil(shape[axis], cuts[axis])
         if cuts[axis] > 1:
             break
     return cuts
-
-
-def _pieces(total: int, size: int) -> list[tuple[int, int]]:
-    """The sizes that `total` is cut into, each with its count."""
-    return [(size, total // size)] + [(total % size, 1)] * (total % size > 0)
-
-
-def _ceil(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)

@@ -1,4 +1,4 @@
-"""Compiled kernels, kept for a model's other shapes."""
+"""Compiled kernels, kept for a model's other shapes and for the builds that tuning makes."""
 
 from collections.abc import Hashable, Mapping
 from itertools import count, islice
@@ -15,9 +15,9 @@ class CompiledKernel(NamedTuple):
 
 
 class KernelLibrary:
-    """Compiles that use one library also pack their weights alike, whatever their shapes."""
-
-    def __init__(self) -> None:
+    def __init__(self, *, packs_alike: bool = True) -> None:
+        self.packs_alike = packs_alike
+        """Whether its compiles pack weights in one way for all shapes, so as to share them."""
         self.kernels: Mapping[Hashable, CompiledKernel] = {}
         self.numbers = count()
         """For names, which must differ between all objects that may meet in an image."""

@@ -44,7 +44,7 @@ class StepFunctions:
         library: KernelLibrary | None,
     ) -> None:
         self._image, self._threads, self._symbol_slots = image, threads, symbol_slots
-        self._packs_alike, self._library = library is not None, library or KernelLibrary()
+        self._library = library or KernelLibrary(packs_alike=False)
         self._choices = choices
         self._numbers: dict[Hashable, int] = {}
         self._reused: dict[Hashable, CompiledKernel] = {}
@@ -65,9 +65,8 @@ class StepFunctions:
             number = self.faults.setdefault(message, len(self.faults) + 1)
             b.store(frame, Frame.FAULT, b.word(number))
 
-        site = Site(
-            b, self._image.target, self._threads, self._choices, fail, packs_alike=self._packs_alike
-        )
+        target, alike = self._image.target, self._library.packs_alike
+        site = Site(b, target, self._threads, self._choices, fail, packs_alike=alike)
         if isinstance(step, Compute):
             return self._add_kernel(step, site)
         self._define("steer", b.finish(steer(step, site, frame, self._symbol_slots)))
@@ -89,10 +88,11 @@ class StepFunctions:
 
     def _add_kernel(self, step: Compute, site: Site) -> KernelCall:
         operands = [site.bind(view) for view in step.operands]
-        kernel = make_kernel(site, step.op, operands, site.bind(step.result))
+        with self._choices.about(step.origins):
+            kernel = make_kernel(site, step.op, operands, site.bind(step.result))
         counts = [ceil_div(*pair) for pair in zip(step.result.shape, kernel.task, strict=True)]
 
-        key = kernel.signature(), *self._symbol_slots.items()
+        key = type(kernel), kernel.signature(), kernel.task, *self._symbol_slots.items()
         number = self._numbers.setdefault(key, len(self.names))
         if number == len(self.names):
             if known := self._library.kernels.get(key):

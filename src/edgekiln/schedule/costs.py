@@ -1,0 +1,132 @@
+"""A rough model of the cycles that a core spends on a contraction."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from edgekiln.targets import Instruction, Target
+
+_FMAS_PER_CYCLE = 2
+_LOADS_PER_CYCLE = 2
+_FMA_LATENCY = 4
+_L2_BYTES_PER_CYCLE = 64  # These two are above the true rates, since most transfers overlap work.
+_FAR_BYTES_PER_CYCLE = 32
+_CYCLES_PER_TASK = 100
+
+
+@dataclass(frozen=True)
+class Product:
+    """A contraction's sizes: `images × rows × width` pixels by `groups × channels` outputs."""
+
+    images: int
+    rows: int
+    width: int
+    joins_rows: bool
+    """Whether a tile may run from the end of one row into the next."""
+    groups: int
+    channels: int
+    taps: int
+    depth: int
+    input_bytes_per_row: int
+    has_fixed_depth: bool = True
+
+    def __str__(self) -> str:
+        """Tuning records hold this text, so a change to it makes their answers stale."""
+        pixels = f"{self.images}x{self.rows}x{self.width}{' joined' * self.joins_rows}"
+        depth = f"{'up to ' * (not self.has_fixed_depth)}{self.depth}"
+        return (
+            f"{pixels} pixels, {self.taps}x{depth} to {self.groups}x{self.channels} channels, "
+            f"{self.input_bytes_per_row} bytes a row"
+        )
+
+
+class Tile(NamedTuple):
+    """The sums that are held in registers."""
+
+    pixels: int
+    channels: int
+
+    def __str__(self) -> str:
+        return f"{self.pixels}x{self.channels}"
+
+
+class Task(NamedTuple):
+    rows: int
+    channels: int
+
+    def __str__(self) -> str:
+        return f"{self.rows} rows x {self.channels} channels"
+
+
+@dataclass(frozen=True)
+class Costs:
+    product: Product
+    instruction: Instruction
+    target: Target
+    threads: int
+
+    def panels(self, tile: Tile) -> int:
+        return self.product.groups * ceil(self.product.channels, tile.channels)
+
+    def tasks_across(self, task: Task) -> int:
+        """How many tasks share the same rows."""
+        return ceil(self.product.groups * self.product.channels, task.channels)
+
+    def chunks(self, rows: int) -> int:
+        return self.product.images * ceil(self.product.rows, rows)
+
+    @property
+    def weight_bytes(self) -> int:
+        p = self.product
+        return p.groups * p.channels * p.taps * p.depth * self.instruction.right.size
+
+    def arithmetic(self, tile: Tile, rows: int) -> float:
+        """For all channels of so many rows."""
+        p, i = self.product, self.instruction
+        runs, length = (1, rows * p.width) if p.joins_rows else (rows, p.width)
+        per_step = sum(
+            tall_count * wide_count * _step_cycles(tall, wide)
+            for tall, tall_count in _pieces(ceil(length, i.m), tile.pixels // i.m)
+            for wide, wide_count in _pieces(ceil(p.channels, i.n), tile.channels // i.n)
+        )
+        return p.groups * runs * per_step * (p.taps * ceil(p.depth, i.k) + 4)
+
+    def total(self, tile: Tile, task: Task) -> float:
+        """Of all threads, with the time that they wait for the last task and for memory."""
+        p, tasks = self.product, self.tasks_across(task)
+        work = sum(n * self.arithmetic(tile, rows) for rows, n in _pieces(p.rows, task.rows))
+        share = min(1, task.channels / (p.groups * p.channels))
+        waiting = (self.threads - 1) * self.arithmetic(tile, task.rows) * share / 2
+        claiming = tasks * self.chunks(task.rows) * _CYCLES_PER_TASK
+        return p.images * work + waiting + claiming + self._traffic(tile, task.rows)
+
+    def _traffic(self, tile: Tile, rows: int) -> float:
+        """Each chunk of rows reads all the weights, and each panel reads the whole chunk."""
+        p, target, chunks = self.product, self.target, self.chunks(rows)
+
+        def rereads(size: int, total: int, times: int, cores: int) -> float:
+            far = times if size > target.l2_bytes // 2 else min(times, cores)
+            near = times if size > target.l1_bytes // 2 else 1
+            return total * (far / _FAR_BYTES_PER_CYCLE + near / _L2_BYTES_PER_CYCLE / 4)
+
+        return rereads(self.weight_bytes, self.weight_bytes, chunks, self.threads) + rereads(
+            rows * p.input_bytes_per_row,
+            p.images * p.rows * p.input_bytes_per_row,
+            self.panels(tile) // p.groups,
+            ceil(self.threads, max(chunks, 1)),
+        )
+
+
+def _step_cycles(tall: int, wide: int) -> float:
+    loads = tall + wide
+    bound = max(tall * wide / _FMAS_PER_CYCLE, loads / _LOADS_PER_CYCLE, _FMA_LATENCY)
+    # Loads cost a little even when they hide, and those of weights often come from L2.
+    return bound + 0.1 * tall + 0.2 * wide
+
+
+def _pieces(total: int, size: int) -> list[tuple[int, int]]:
+    """The sizes that `total` is cut into, each with its count."""
+    return [(size, total // size)] + [(total % size, 1)] * (total % size > 0)
+
+
+def ceil(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
