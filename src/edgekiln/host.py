@@ -29,11 +29,21 @@ def description() -> str:
 @cache
 def features() -> frozenset[str]:
     """The CPU's features that the kernel has enabled, as Linux names them."""
-    for line in _read(Path("/proc/cpuinfo")).splitlines():
-        key, _, value = line.partition(":")
-        if key.strip() in ("flags", "Features"):
-            return frozenset(value.split())
-    return frozenset()
+    facts = _first_cpu()
+    return frozenset(facts.get("flags", facts.get("Features", "")).split())
+
+
+def cpu_name() -> str:
+    """The processor's model. Arm's have no name, but numbers for their maker and design."""
+    facts = _first_cpu()
+    numbers = (facts[key] for key in ("CPU implementer", "CPU part") if key in facts)
+    return " ".join(numbers) or facts.get("model name", "unknown")
+
+
+@cache
+def _first_cpu() -> dict[str, str]:
+    pairs = (line.partition(":") for line in _read(Path("/proc/cpuinfo")).splitlines())
+    return {key.strip(): value.strip() for key, _, value in reversed(list(pairs))}
 
 
 @cache

@@ -27,6 +27,10 @@ def folder() -> Path:
     return Path(os.environ.get("EDGEKILN_CACHE_DIR") or platformdirs.user_cache_dir("edgekiln"))
 
 
+def make_folder() -> None:
+    folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
 def key(*facts: object) -> str:
     """Names the result of compiling with these facts, by this very compiler."""
     return hashlib.sha256(repr((_compiler_digest(), *facts)).encode()).hexdigest()
@@ -45,7 +49,7 @@ def get(key: str) -> Package | None:
 
 def put(key: str, package: Package) -> None:
     with suppress(OSError):
-        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_folder()
         package.write(folder() / (key + _SUFFIX))
         _evict()
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+import os
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -13,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from edgekiln import host, recipes, targets
-from edgekiln.api import cache, shapes
+from edgekiln.api import cache, records, shapes
 from edgekiln.api.shapes import Shapes
 from edgekiln.api.source import Source
 from edgekiln.choices import Choices
@@ -92,6 +94,19 @@ class Job:
         if not isinstance(names, Collection) or not all(isinstance(x, str) for x in names):
             raise InputError(f"without takes the names of techniques, not {techniques!r}")
         return replace(self, choices=Choices(frozenset(names), self.choices.answers))
+
+    def tuned(self, file: object = None) -> Job:
+        """With the answers for this machine from a file of records, or the default one."""
+        if not isinstance(file, str | os.PathLike | None):
+            raise InputError(f"tuning takes the path of a file of records, not {file!r}")
+        path = records.default_path() if file is None else Path(os.fsdecode(file))
+        if not self.choices.allows("tuning") or (file is None and not os.path.exists(path)):
+            return self
+        machine = records.Machine.running(self.target, self.threads)
+        answers = records.read(path, machine)
+        if answers is None and file is not None:
+            warnings.warn(f"{str(path)!r} has no tuning records for {machine}", stacklevel=3)
+        return replace(self, choices=Choices(self.choices.without, answers or {}))
 
     def for_any_image(self) -> Job:
         """With a recipe, one compile serves images of every size, unless a shape is given."""
@@ -173,7 +188,7 @@ class Job:
         return in_fixed_point(graph) if self.rounding else graph
 
     def cached(self) -> Package | None:
-        package = cache.get(self._key())
+        package = cache.get(self.key())
         recorded = package.manifest.external_data if package else {}
         return package if self.source.external_digests(recorded) == recorded else None
 
@@ -188,10 +203,11 @@ class Job:
                 graph, self.target, self.threads, progress, None, library, self.choices
             ).package
         package = replace(package, manifest=replace(package.manifest, external_data=external))
-        cache.put(self._key(), package)
+        cache.put(self.key(), package)
         return package
 
-    def _key(self) -> str:
+    def key(self) -> str:
+        """Names its entry in the cache."""
         target = {**vars(self.target), "requires": sorted(self.target.requires)}
         inputs: tuple[object, ...]
         inputs = sorted(self.shapes.items()), sorted(self.values.items()), bool(self.family)

@@ -62,6 +62,7 @@ def compile(
     signature: str | None = None,
     recipe: str | os.PathLike[str] | None = None,
     without: Collection[str] = (),
+    tuning: str | os.PathLike[str] | None = None,
 ) -> Model:
     """Compile an ONNX or TFLite model to native code, or load that code from the cache.
 
@@ -80,12 +81,13 @@ def compile(
         recipe: "imagenet", "yolox" or a TOML file: pre- and post-processing to compile in. The
             input is then `image`, H×W×3 uint8 RGB of any size.
         without: Techniques to leave unused, such as "winograd", which makes weights larger.
+        tuning: A file that `edgekiln tune` wrote. By default, the one that it keeps by the cache.
 
     Raises:
         edgekiln.Error: The model or an argument is refused.
     """
     job = Job.of(model, shapes, threads, target, precision, signature, rounding)
-    job = job.with_recipe(recipe).without(without).for_any_image()
+    job = job.with_recipe(recipe).without(without).tuned(tuning).for_any_image()
     if (package := job.cached()) is None and not job.open_inputs():
         with suppress(ValuesNeeded):
             package = job.compile()

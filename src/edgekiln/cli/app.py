@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from edgekiln import Error, __version__
-from edgekiln.cli.commands import bench, compare, demo, inspect, quantize, run, targets
+from edgekiln.cli.commands import bench, compare, demo, inspect, quantize, run, targets, tune
 from edgekiln.wording import printable
 
 _REFUSED = 2
@@ -24,6 +24,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     inspect.inspect,
     compare.compare,
     quantize.quantize,
+    tune.tune,
     targets.targets,
 )
 

@@ -90,6 +90,15 @@ def require_runnable(target: Target) -> None:
         raise TargetError(f"code for {target.name} cannot run here: {obstacle}")
 
 
+def require_native(target: Target, command: str) -> None:
+    if hosting(target.architecture, target.requires).way == "qemu":
+        raise TargetError(
+            f"code for {target.name} runs here only under an emulator, whose timing says "
+            f"nothing about the real chip; run {command} on the device itself"
+        )
+    require_runnable(target)
+
+
 def require_settled(job: Job) -> None:
     if job.open_inputs():
         raise InputError(shape_advice(job))

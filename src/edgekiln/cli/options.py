@@ -65,6 +65,10 @@ Without = Annotated[
         help=f"A technique to leave unused: {', '.join(TECHNIQUES)}. Repeatable.",
     ),
 ]
+Tuning = Annotated[
+    str | None,
+    Option("--tuning", metavar="FILE", help="Records from `edgekiln tune`, in place of its own."),
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 _SIZE = re.compile(r"([0-9]{1,10})(?:\.\.([0-9]{1,10})(?:\.\.([0-9]{1,10}))?)?")

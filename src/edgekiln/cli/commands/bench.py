@@ -7,9 +7,7 @@ from edgekiln import host
 from edgekiln.analysis import timing
 from edgekiln.cli import jobs, options, progress
 from edgekiln.cli.output import print_json, say, table
-from edgekiln.errors import TargetError
 from edgekiln.runtime import Executable
-from edgekiln.runtime.hosting import hosting
 from edgekiln.wording import counted
 
 
@@ -50,6 +48,7 @@ def bench(
     recipe: options.Recipe = None,
     rounding: options.Rounding = None,
     without: options.Without = None,
+    tuning: options.Tuning = None,
     json: options.Json = False,
 ) -> None:
     """Measure a model's latency, and profile its layers.
@@ -57,12 +56,8 @@ def bench(
     Without an INPUT, it runs on seeded random numbers, with each range at its largest size.
     """
     job = jobs.open_job(model, shape, threads, target, precision, signature, rounding)
-    job = job.with_recipe(recipe).without(without or ())
-    if hosting(job.target.architecture, job.target.requires).way == "qemu":
-        raise TargetError(
-            f"code for {job.target.name} runs here only under an emulator, whose timing says "
-            "nothing about the real chip; run bench on the device itself"
-        )
+    job = job.with_recipe(recipe).without(without or ()).tuned(tuning)
+    jobs.require_native(job.target, "bench")
     report = _measure(
         jobs.ready_with_files(job, inputs) if inputs else jobs.ready_with_samples(job)
     )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -49,6 +50,7 @@ def compare(
     recipe: options.Recipe = None,
     rounding: options.Rounding = None,
     without: options.Without = None,
+    tuning: options.Tuning = None,
     json: options.Json = False,
 ) -> None:
     """Check each layer against the NumPy reference, or another model.
@@ -58,9 +60,9 @@ def compare(
     if not 0 <= tolerance < math.inf:
         raise InputError(f"--tolerance must be a finite number, at least 0, not {tolerance}")
     job = jobs.open_job(model, shape, threads, target, precision, signature, rounding)
-    job = job.with_recipe(recipe).without(without or ())
+    job = job.with_recipe(recipe).without(without or ()).tuned(tuning)
     other_job = None if other is None else jobs.open_job(other, None, threads, target, precision)
-    other_job = other_job and other_job.with_recipe(recipe)
+    other_job = other_job and replace(other_job.with_recipe(recipe), choices=job.choices)
     partners = _pair_inputs(job, other_job) if other_job else {}
     ready = jobs.ready_with_files(job, inputs) if inputs else jobs.ready_with_samples(job)
     found = _against_model(ready, other_job, partners) if other_job else _against_reference(ready)

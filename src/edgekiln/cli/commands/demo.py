@@ -44,7 +44,7 @@ def demo(
         with writing(save_model) as file:
             file.write(model)
 
-    job = Job.of(model, None, threads, target, precision).with_recipe("imagenet")
+    job = Job.of(model, None, threads, target, precision).with_recipe("imagenet").tuned()
     _, runner, inputs = jobs.ready_with_arrays(job.for_any_image(), {"image": pixels})
     progress.note("Running")
     results = runner.run(inputs)

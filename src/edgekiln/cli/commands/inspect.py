@@ -65,11 +65,12 @@ def inspect(
     recipe: options.Recipe = None,
     rounding: options.Rounding = None,
     without: options.Without = None,
+    tuning: options.Tuning = None,
     json: options.Json = False,
 ) -> None:
     """Show inputs, outputs, layers, memory and unsupported nodes."""
     job = jobs.open_job(model, shape, threads, target, precision, signature, rounding)
-    job = job.with_recipe(recipe).without(without or ())
+    job = job.with_recipe(recipe).without(without or ()).tuned(tuning)
     forms = [form for form, wanted in {"ir": ir, "llvm": llvm, "asm": asm}.items() if wanted]
     texts: Mapping[str, str] = {}
     try:

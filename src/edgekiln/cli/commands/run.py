@@ -26,12 +26,13 @@ def run(
     recipe: options.Recipe = None,
     rounding: options.Rounding = None,
     without: options.Without = None,
+    tuning: options.Tuning = None,
     json: options.Json = False,
 ) -> None:
     """Run a model once, and save its outputs."""
     check_writable(output)
     job = jobs.open_job(model, shape, threads, target, precision, signature, rounding)
-    job = job.with_recipe(recipe).without(without or ())
+    job = job.with_recipe(recipe).without(without or ()).tuned(tuning)
     _, runner, arrays = jobs.ready_with_files(job, inputs or ())
     if isinstance(runner, Emulator):
         progress.note("Running under QEMU")

@@ -1,0 +1,69 @@
+"""Compiles one model again and again, with different answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from edgekiln.analysis.difference import difference
+from edgekiln.analysis.samples import random_inputs
+from edgekiln.api.job import Job
+from edgekiln.backends import cpu
+from edgekiln.choices import Choices
+from edgekiln.dtypes import Array
+from edgekiln.errors import CompilerError
+from edgekiln.ir import Graph
+from edgekiln.package import Layer
+from edgekiln.passes import pipeline, run_passes
+from edgekiln.runtime import Executable
+
+_TOLERANCE = 1e-3  # As in `edgekiln compare`. Only a change of algorithm alters the rounding.
+
+
+@dataclass(frozen=True, eq=False)
+class Build:
+    choices: Choices
+    executable: Executable
+
+    @property
+    def layers(self) -> Sequence[Layer]:
+        return self.executable.manifest.layers
+
+    @property
+    def answers(self) -> dict[str, str]:
+        """Those that took effect."""
+        given, asked = self.choices.answers, self.choices.asked
+        return {q: answer for q, answer in given.items() if answer in asked.get(q, ())}
+
+
+class Builder:
+    """Kernels are compiled once, and so are the passes before the first that asks a question."""
+
+    def __init__(self, job: Job, inputs: Mapping[str, Array] | None) -> None:
+        self._job, self._library = job, cpu.KernelLibrary(packs_alike=False)
+        self._graph, self._passes_done = job.graph(), 0
+        self.untuned = self._build({})
+        self.inputs = inputs or random_inputs(self.untuned.executable.manifest.inputs)
+        self._expected = self.untuned.executable.run(self.inputs)
+
+    def checked(self, answers: Mapping[str, str]) -> Build | None:
+        """None unless it compiles, and its outputs are those of the untuned build."""
+        try:
+            build = self._build(answers)
+        except CompilerError:
+            return None
+        outputs = build.executable.run(self.inputs)
+        errors = (difference(outputs[name], array) for name, array in self._expected.items())
+        return build if all(error.within(_TOLERANCE) for error in errors) else None
+
+    def _build(self, answers: Mapping[str, str]) -> Build:
+        job, choices = self._job, Choices(self._job.choices.without, answers)
+
+        def after_pass(name: str, graph: Graph) -> None:
+            if not choices.asked:
+                self._graph, self._passes_done = graph, self._passes_done + 1
+
+        passes = pipeline(job.target, choices)[self._passes_done :]
+        graph = run_passes(self._graph, passes, after_pass)
+        program = cpu.generate(
+            graph, job.target, job.threads, lambda done, total: None, choices, self._library
+        )
+        return Build(choices, Executable(program.package))

@@ -1,0 +1,60 @@
+"""Races between builds. They take turns, so that a change in the machine's load hits all alike."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from math import comb
+
+import numpy as np
+
+from edgekiln.analysis.observing import layer_seconds
+from edgekiln.dtypes import Array
+from edgekiln.tuner.builds import Build
+
+_SECONDS_PER_TURN = 0.01
+
+
+class Stopwatch:
+    """Every reading of the time goes through here."""
+
+    def now(self) -> float:
+        return time.perf_counter()
+
+    def layers(self, build: Build, inputs: Mapping[str, Array]) -> Sequence[float]:
+        """Within a whole run, where each layer meets the caches as it really does."""
+        return layer_seconds(build.executable, inputs)
+
+    def whole(self, build: Build, inputs: Mapping[str, Array]) -> float:
+        start = self.now()
+        build.executable.run(inputs)
+        return self.now() - start
+
+
+def race(
+    builds: Sequence[Build], measure: Callable[[Build], Sequence[float] | float], turns: int
+) -> list[Array]:
+    """For each build, the least that `measure` read in each turn."""
+
+    def turn(build: Build) -> Array:
+        # The first run finds the caches filled by another build.
+        readings = [measure(build), measure(build)]
+        more = _SECONDS_PER_TURN / max(float(np.sum(readings[1])), _SECONDS_PER_TURN / 100)
+        readings += [measure(build) for _ in range(int(more))]
+        return np.asarray(np.min(readings, axis=0))
+
+    times: dict[Build, list[Array]] = {build: [] for build in builds}
+    for number in range(turns):
+        for build in builds[:: -1 if number % 2 else 1]:
+            times[build].append(turn(build))
+    return [np.array(times[build]) for build in builds]
+
+
+def turn_seconds(run_seconds: float) -> float:
+    """About how long one build's turn takes."""
+    return 2 * run_seconds + _SECONDS_PER_TURN
+
+
+def beats(ours: Array, theirs: Array, margin: float, doubt: float) -> bool:
+    """Whether the median turn is won by `margin`, and so many that luck's chance is `doubt`."""
+    turns, won = len(ours), int(np.sum(ours < theirs))
+    luck = sum(comb(turns, count) for count in range(won, turns + 1)) / (1 << turns)
+    return luck <= doubt and bool(np.median(ours - (1 - margin) * theirs) < 0)
