@@ -1,6 +1,6 @@
-"""Each engine at its best fair settings: fp32, static shapes, tuned for latency.
+"""Each peer at its best fair settings: fp32, static shapes, tuned for latency.
 
-Engines are imported as they are loaded, so that a process holds only the one it times.
+Peers are imported as they are loaded, so that a process holds only the one it times.
 """
 
 import os
@@ -10,6 +10,7 @@ from importlib import metadata
 import numpy as np
 import onnx
 
+from benchmarks import converting
 from benchmarks.models import Model, Tensor
 
 Tensors = Mapping[str, Tensor]
@@ -18,23 +19,18 @@ Run = Callable[[Tensors], Tensors]
 SUBJECT = "edgekiln"
 REFERENCES = {"onnx": "onnxruntime", "tflite": "litert"}
 """The engine that says what a model of each format should give."""
-PEERS = (*REFERENCES.values(), "openvino")
+PEERS = ("onnxruntime", "litert", "openvino", "mnn", "ncnn")
 ENGINES = (SUBJECT, *PEERS)
-PACKAGES = {engine: engine for engine in ENGINES} | {"litert": "ai_edge_litert"}
+PACKAGES = {engine: engine for engine in ENGINES} | {"litert": "ai_edge_litert", "mnn": "MNN"}
 TOLERANCE = 1e-3
+_QUANTIZED_TOLERANCE = 32
+"""In steps of an 8-bit output. A last-bit difference in an early layer grows to several."""
+_ONLY_FORMAT = {"onnxruntime": "onnx", "litert": "tflite", "ncnn": "onnx"}
 
 
-def load(engine: str, model: Model, threads: int, target: str = "host") -> Run:
-    match engine:
-        case "edgekiln":
-            return _edgekiln(model, threads, target)
-        case "onnxruntime":
-            return _onnxruntime(model, threads)
-        case "litert":
-            return _litert(model, threads)
-        case "openvino":
-            return _openvino(model, threads)
-    raise ValueError(f"unknown engine {engine!r}")
+def load(peer: str, model: Model, threads: int) -> Run:
+    loaders = _onnxruntime, _litert, _openvino, _mnn, _ncnn
+    return dict(zip(PEERS, loaders, strict=True))[peer](model, threads)
 
 
 def exact_outputs(model: Model) -> Tensors:
@@ -52,9 +48,8 @@ def exact_outputs(model: Model) -> Tensors:
 
 
 def reads(engine: str, model: Model) -> bool:
-    if model.is_quantized:
-        return engine in (SUBJECT, "litert")
-    return engine == REFERENCES[model.format] or engine not in REFERENCES.values()
+    """Whether the engine, or its own converter, takes the model's format."""
+    return _ONLY_FORMAT.get(engine, model.format) == model.format
 
 
 def version(engine: str) -> str:
@@ -65,8 +60,8 @@ def version(engine: str) -> str:
     return metadata.version(PACKAGES[engine])
 
 
-def disagreement(outputs: Tensors, expected: Tensors) -> str | None:
-    """Say how outputs differ, if at all for integers, or by `TOLERANCE` of the largest float."""
+def disagreement(outputs: Tensors, expected: Tensors, steps: int = 0) -> str | None:
+    """Say how outputs differ by over `TOLERANCE` of the largest float, or `steps` of an integer."""
     if list(outputs) != list(expected):
         return f"the outputs are {list(outputs)}, not {list(expected)}"
     for name, want in expected.items():
@@ -74,16 +69,20 @@ def disagreement(outputs: Tensors, expected: Tensors) -> str | None:
         if got.shape != want.shape:
             return f"{name!r} has shape {got.shape}, not {want.shape}"
         error = np.abs(got.astype(float) - want).max()
-        limit = TOLERANCE * np.abs(want).max() if want.dtype.kind == "f" else 0
+        limit = TOLERANCE * np.abs(want).max() if want.dtype.kind == "f" else steps
         if not error <= limit:  # Written so that NaN fails.
             return f"{name!r} is off by {error:.2g}, and the limit is {limit:.2g}"
     return None
 
 
-def _edgekiln(model: Model, threads: int, target: str) -> Run:
-    import edgekiln
-
-    return edgekiln.compile(model.path(), shapes=model.shapes, threads=threads, target=target).run
+def rough_disagreement(outputs: Tensors, expected: Tensors) -> str | None:
+    """For a quantised classifier on kernels that round in their own way."""
+    if fault := disagreement(outputs, expected, _QUANTIZED_TOLERANCE):
+        return fault
+    for name, want in expected.items():
+        if want.flat[best := outputs[name].argmax()] != want.max():
+            return f"{name!r} favours class {best}, not {want.argmax()}"
+    return None
 
 
 def _onnxruntime(model: Model, threads: int) -> Run:
@@ -94,7 +93,7 @@ def _onnxruntime(model: Model, threads: int) -> Run:
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
     options.log_severity_level = 3  # Errors only.
-    frozen = _freeze(model).SerializeToString()
+    frozen = converting.frozen(model).SerializeToString()
     session = ort.InferenceSession(frozen, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
@@ -138,7 +137,7 @@ def _openvino(model: Model, threads: int) -> Run:
     }
     core = ov.Core()
     if model.format == "onnx":
-        frozen = _freeze(model)
+        frozen = converting.frozen(model)
         network = core.read_model(frozen.SerializeToString())
         names = [output.name for output in frozen.graph.output]
     else:
@@ -154,17 +153,59 @@ def _openvino(model: Model, threads: int) -> Run:
     return run
 
 
-def _freeze(model: Model) -> onnx.ModelProto:
-    """The model with only its true inputs, of fixed shapes.
+def _mnn(model: Model, threads: int) -> Run:
+    import MNN  # type: ignore[import-untyped]
 
-    Old exporters list weights among the inputs, which stops onnxruntime from folding them.
-    """
-    proto = onnx.load(model.path())
-    proto.ir_version = max(proto.ir_version, 4)  # The first that lets weights be left out.
-    del proto.graph.input[:]
-    for name, array in model.inputs().items():
-        element_type = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-        proto.graph.input.append(
-            onnx.helper.make_tensor_value_info(name, element_type, array.shape)
-        )
-    return proto
+    (path,) = converting.for_mnn(model)
+    interpreter = MNN.Interpreter(str(path))
+    session = interpreter.createSession({"numThread": threads, "precision": "high"})
+    sources = interpreter.getSessionInputAll(session)
+    results = interpreter.getSessionOutputAll(session)
+
+    def on_host(tensor):
+        """A twin in plain memory, and an array that views it."""
+        twin = MNN.Tensor(tensor.getShape(), tensor.getDataType(), tensor.getDimensionType())
+        return twin, twin.getNumpyData()
+
+    feeds = {name: on_host(tensor) for name, tensor in sources.items()}
+    fetches = {name: on_host(tensor) for name, tensor in results.items()}
+
+    def run(inputs: Tensors) -> Tensors:
+        for name, (twin, array) in feeds.items():
+            array[...] = inputs[name]
+            sources[name].copyFrom(twin)
+        interpreter.runSession(session)
+        for name, (twin, _) in fetches.items():
+            results[name].copyToHostTensor(twin)
+        return {name: array for name, (_, array) in fetches.items()}
+
+    return run
+
+
+def _ncnn(model: Model, threads: int) -> Run:
+    import ncnn  # type: ignore[import-untyped]
+
+    net = ncnn.Net()
+    net.opt.num_threads = threads
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    net.opt.use_bf16_storage = net.opt.use_vulkan_compute = False
+    structure, weights = converting.for_ncnn(model)
+    if net.load_param(str(structure)) or net.load_model(str(weights)):
+        raise RuntimeError("it cannot load what pnnx wrote")
+    names = [output.name for output in onnx.load(model.path()).graph.output]
+
+    def run(inputs: Tensors) -> Tensors:
+        # A Mat only views its array, and ncnn's integers have 32 bits.
+        arrays = [x.astype(np.int32) if x.dtype == np.int64 else x for x in inputs.values()]
+        with net.create_extractor() as extractor:
+            for i, array in enumerate(arrays):
+                extractor.input(f"in{i}", ncnn.Mat(array, batch_index=0).clone())
+            outputs = {}
+            for i, name in enumerate(names):
+                status, result = extractor.extract(f"out{i}")
+                if status:
+                    raise RuntimeError(f"the run failed with status {status}")
+                outputs[name] = result.numpy(batch_index=0)
+            return outputs
+
+    return run

@@ -206,9 +206,13 @@ INT8_MODELS = {
     ]
 }
 
+_MAIN_TFLITE = "mediapipe_hand_landmark_lite", "deeplabv3_257_float"
+
 SUITES: dict[str, Mapping[str, Model]] = {
-    "peers": MODELS,
-    "text-and-tflite": {MINILM.name: MINILM, **TFLITE_MODELS},
+    "float": {**MODELS, MINILM.name: MINILM, **{n: TFLITE_MODELS[n] for n in _MAIN_TFLITE}},
     "int8": INT8_MODELS,
+    "small": {name: model for name, model in TFLITE_MODELS.items() if name not in _MAIN_TFLITE},
 }
 """Each has a table of the same name in the docs."""
+
+ALL_MODELS = {name: model for suite in SUITES.values() for name, model in suite.items()}

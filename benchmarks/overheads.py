@@ -1,13 +1,11 @@
-"""Measure what is not inference: compiling, loading, the arena's slack and the cost of a call."""
+"""Measure what is not inference: compiling, starting, the arena's slack and the cost of a call."""
 
 import argparse
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -15,56 +13,53 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 import edgekiln
-from benchmarks import report
-from benchmarks.models import MODELS
-from edgekiln.api.job import Job
+from benchmarks import builds, report, starting
+from benchmarks.engines import REFERENCES, SUBJECT
+from benchmarks.models import ALL_MODELS, SUITES
 
-_COMPILE = """
-import sys, time
-start = time.perf_counter()
-import edgekiln
-edgekiln.compile(sys.argv[1])
-print(time.perf_counter() - start)
-"""
+_CHAIN_SHAPE = (1, 16, 8, 8)
+_SECTIONS = ("start-up", "overheads")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.overheads", description=__doc__)
-    parser.add_argument("--write", action="store_true", help=f"put the table in {report.PAGE.name}")
+    add, usual = parser.add_argument, [*SUITES["float"], *SUITES["int8"]]
+    add("--sections", nargs="+", choices=_SECTIONS, default=_SECTIONS, help="default: both")
+    add("--models", nargs="+", choices=ALL_MODELS, default=usual, metavar="NAME", help="to start")
+    add("--rounds", type=int, default=5, help="starts of each engine (default: %(default)s)")
+    add("--write", action="store_true", help=f"put the tables in docs/{report.PAGE.name}")
     options = parser.parse_args()
-    lines = ["| Measure | Result |", "|---|---|"]
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    for section in options.sections:
+        if section == "start-up":
+            rows = starting.rows([ALL_MODELS[name] for name in options.models], options.rounds)
+            setting = report.setting([SUBJECT, *REFERENCES.values()])
+            text = f"{report.table(_shown(rows), names=2)}\n\n{setting}. {options.rounds} rounds."
+        else:
+            text = f"{report.table(_shown(_others()))}\n\n{report.setting([SUBJECT])}."
+        print(f"\n{text}\n", flush=True)
+        if options.write:
+            report.write_section(section, text)
+
+
+def _shown(rows: Iterable[list[str]]) -> list[list[str]]:
+    """The rows, each printed as it is measured."""
+    return [print(*row, sep=", ", file=sys.stderr) or row for row in rows]
+
+
+def _others() -> Iterator[list[str]]:
+    yield ["Measure", "Result"]
     with tempfile.TemporaryDirectory() as folder:
-        for measure, result in _measurements(Path(folder)):
-            lines.append(f"| {measure} | {result} |")
-            print(lines[-1], flush=True)
-    if options.write:
-        report.write_section("overheads", "\n".join([*lines, "", f"Measured on {report.cpu()}."]))
-
-
-def _measurements(folder: Path) -> Iterator[tuple[str, str]]:
-    resnet = MODELS["resnet50"].path()
-    for label in ("cold compile", "load from the cache"):
-        seconds = statistics.median(_compile_seconds(resnet, folder / str(i)) for i in range(3))
-        yield f"ResNet-50, {label}", f"{seconds:.2f} s"
-    for count in (1250, 2500, 5000):
-        onnx.save(_chain(count), path := folder / "chain.onnx")
-        yield (
-            f"Cold compile of {count:,} nodes",
-            f"{_compile_seconds(path, folder / 'chain'):.1f} s",
-        )
-
-    os.environ["EDGEKILN_CACHE_DIR"] = str(folder / "rest")
-    models = [model for model in MODELS.values() if model.available]
-    manifests = [Job.of(m.path(), m.shapes, None, "host").compile().manifest for m in models]
-    slack = max(m.arena_bytes / m.peak_live_bytes for m in manifests)
-    yield f"Arena over the largest live set, worst of {len(models)} models", f"{slack:.3f}×"
-    yield "One call of a one-node model", f"{_call_seconds() * 1e6:.1f} µs"
-
-
-def _compile_seconds(model: Path, cache: Path) -> float:
-    """In a new process, with its imports."""
-    environment = {**os.environ, "EDGEKILN_CACHE_DIR": str(cache)}
-    return float(subprocess.check_output([sys.executable, "-c", _COMPILE, model], env=environment))
+        np.save(x := f"{folder}/x.npy", np.zeros(_CHAIN_SHAPE, np.float32))
+        for count in (1250, 2500, 5000):
+            onnx.save(_chain(count), path := Path(folder, "chain.onnx"))
+            cold = starting.first_result(SUBJECT, path, {"x": x}, Path(folder, "cache"))
+            yield [f"Cold start of {count:,} nodes", f"{cold.seconds:.1f} s"]
+    made = builds.make(builds.Build(model, 1) for model in SUITES["float"].values())
+    slack = max(x.manifest.arena_bytes / x.manifest.peak_live_bytes for x in made)
+    yield ["Arena over the largest live set, worst of the float suite", f"{slack:.3f}×"]
+    yield ["One call of a one-node model", f"{_call_seconds() * 1e6:.1f} µs"]
 
 
 def _chain(count: int) -> onnx.ModelProto:
@@ -80,7 +75,7 @@ def _chain(count: int) -> onnx.ModelProto:
             helper.make_node("Add", [f"c{i}", x], [f"e{i}"]),
             helper.make_node("Relu", [f"e{i}"], [x := f"x{i}"]),
         ]
-    return _model(nodes, (1, 16, 8, 8), weights)
+    return _model(nodes, _CHAIN_SHAPE, weights)
 
 
 def _model(

@@ -1,89 +1,58 @@
-"""Timings as a Markdown table, and that table's place in the docs."""
+"""Markdown tables, and their places in the docs."""
 
 import platform
 import re
-import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from benchmarks.engines import PEERS, SUBJECT, TOLERANCE, version
+from benchmarks.engines import version
 from benchmarks.files import ROOT, write_atomically
-from benchmarks.worker import BURST_SECONDS, WARM_UP_SECONDS
 
 PAGE = ROOT / "docs" / "performance.md"
-_SUMMARIES: dict[str, Callable[[list[float]], float]] = {
-    "**Geometric mean**": statistics.geometric_mean,
-    "**Minimum**": min,
-}
-
-
-class Timing(NamedTuple):
-    model: str
-    threads: int
-    ms: dict[str, float]  # By engine. A peer is absent unless it ran the model and was right.
-
-    @property
-    def speedup(self) -> float:
-        """How many times as fast as the faster peer edgekiln is."""
-        return min(self.ms[peer] for peer in PEERS if peer in self.ms) / self.ms[SUBJECT]
 
 
 def figure(ms: float | None) -> str:
-    return "–" if ms is None else f"{ms:.2f}" if ms >= 0.5 else f"{ms:.4f}"
+    return "–" if ms is None else f"{ms:.2f}" if ms >= 1 else f"{ms:.3f}"
 
 
-def table(timings: Sequence[Timing], engines: Sequence[str]) -> str:
-    compared = SUBJECT in engines and all(len(timing.ms) > 1 for timing in timings)
-    header = ["Model", "Threads", *(f"{engine} (ms)" for engine in engines)]
-    rows = [[*header, "Speed over the faster peer"] if compared else header]
-    for threads in dict.fromkeys(timing.threads for timing in timings):
-        group = [timing for timing in timings if timing.threads == threads]
-        for timing in group:
-            row = [timing.model, str(threads), *(figure(timing.ms.get(name)) for name in engines)]
-            rows.append([*row, f"{timing.speedup:.2f}×"] if compared else row)
-        if compared:
-            speedups = [timing.speedup for timing in group]
-            blanks = [""] * len(engines)
-            for label, summarise in _SUMMARIES.items():
-                rows.append([label, str(threads), *blanks, f"**{summarise(speedups):.2f}×**"])
-    return _markdown(rows)
+def table(rows: Sequence[Sequence[str]], names: int = 1) -> str:
+    """Padded to read well in a terminal too: the columns of names to the left, figures right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rule = ["-" * (width - 1) + ("-" if i < names else ":") for i, width in enumerate(widths)]
+
+    def line(cells: Sequence[str]) -> str:
+        pairs = enumerate(zip(cells, widths, strict=True))
+        padded = (
+            cell.ljust(width) if i < names else cell.rjust(width) for i, (cell, width) in pairs
+        )
+        return f"| {' | '.join(padded)} |"
+
+    return "\n".join(map(line, [rows[0], rule, *rows[1:]]))
 
 
-def method(engines: Sequence[str], rounds: int, target: str, is_quantized: bool) -> str:
-    versions = ", ".join(f"{engine} {version(engine)}" for engine in engines)
-    check = (
-        "In every turn edgekiln's outputs must equal the reference kernels'; LiteRT's need not."
-        if is_quantized
-        else "Every turn's outputs are checked against those of the format's own runtime, to "
-        f"{TOLERANCE:g} of their largest magnitude. A peer counts only where it loads the model "
-        "and is right."
-    )
-    return (
-        f"{cpu()}; {versions}; target `{target}`. Batch 1, {'int8' if is_quantized else 'fp32'}, "
-        "static shapes. Each engine has its own process, stopped between turns. A turn is "
-        f"{WARM_UP_SECONDS} s of warm-up and {BURST_SECONDS} s of timed runs, and a figure is the "
-        f"median of {rounds} turns' medians. {check}"
-    )
+def setting(engines: Iterable[str]) -> str:
+    return f"{cpu()}; {', '.join(f'{engine} {version(engine)}' for engine in engines)}"
 
 
 def write_section(name: str, text: str) -> None:
     """Replace what stands between `<!-- name:begin -->` and `<!-- name:end -->` in the page."""
+    before, _, after = _around(name)
+    write_atomically(PAGE, f"{before}\n{text}\n{after}".encode())
+
+
+def read_table(name: str) -> list[dict[str, str]]:
+    """The rows of a section's table, as cells under their headings."""
+    lines = [line for line in _around(name)[1].splitlines() if line.startswith("|")]
+    rows = [[cell.strip(" *") for cell in line.strip("|").split("|")] for line in lines]
+    return [dict(zip(rows[0], row, strict=True)) for row in rows[2:]]
+
+
+def _around(name: str) -> tuple[str, str, str]:
     before, begin, rest = PAGE.read_text("utf-8").partition(f"<!-- {name}:begin -->")
-    _, end, after = rest.partition(f"<!-- {name}:end -->")
+    inside, end, after = rest.partition(f"<!-- {name}:end -->")
     if not end:
         raise SystemExit(f"error: {PAGE} has no {name} section")
-    write_atomically(PAGE, f"{before}{begin}\n{text}\n{end}{after}".encode())
-
-
-def _markdown(rows: list[list[str]]) -> str:
-    """Padded to read well in a terminal too: names to the left, figures to the right."""
-    first, *rest = (max(map(len, column)) for column in zip(*rows, strict=True))
-    rule = ["-" * first, *("-" * (width - 1) + ":" for width in rest)]
-    return "\n".join(
-        f"| {' | '.join([name.ljust(first), *map(str.rjust, figures, rest)])} |"
-        for name, *figures in [rows[0], rule, *rows[1:]]
-    )
+    return before + begin, inside, end + after
 
 
 def cpu() -> str:
