@@ -20,7 +20,7 @@ def compile_graph(
     choices: Choices | None = None,
 ) -> cpu.Program:
     choices = choices or Choices()
-    scheduled = run_passes(graph, pipeline(target, choices), after_pass)
+    scheduled = run_passes(graph, pipeline(target, choices, threads), after_pass)
     program = cpu.generate(scheduled, target, threads, progress, choices, library)
     manifest = replace(program.package.manifest, macs=graph.macs)
     return replace(program, package=replace(program.package, manifest=manifest))

@@ -2,24 +2,27 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from itertools import pairwise
+from typing import Generic, TypeVar
 
 from edgekiln import ir
+from edgekiln.dtypes import DType
 from edgekiln.kernels.kernel import Box, Kernel
 from edgekiln.kernels.memory import Memory
 from edgekiln.kernels.site import Site
-from edgekiln.loops import Span, Variable
-from edgekiln.ops import Fused, Rows, Slice, Sliding, Strips
+from edgekiln.loops import Span, Value, Variable
+from edgekiln.ops import Fused, Rows, Slice, Strips
 from edgekiln.schedule import View
+from edgekiln.schedule.halos import ROWS, Halo, halos
 from edgekiln.schedule.layouts import CHANNEL_LAST
-from edgekiln.symbolic import upper
+from edgekiln.symbolic import Dim, ceil_div, maximum, minimum, upper
 
-_ROWS = 2  # Of NCHW.
+_VECTORS_MOVED_AT_ONCE = 4
 
 KernelMaker = Callable[[Site, Fused, Sequence[Memory], Memory], Kernel]
+_Op = TypeVar("_Op", Strips, Rows)
 
 
-class StagedKernel(Kernel):
+class StagedKernel(Kernel, Generic[_Op]):
     """Each stage computes just the rows that later ones need, into scratch memory.
 
     A stage addresses its result as if it were whole. Only the pointer moves, so that the first of
@@ -27,13 +30,9 @@ class StagedKernel(Kernel):
     """
 
     def __init__(
-        self,
-        site: Site,
-        op: Strips | Rows,
-        operands: Sequence[Memory],
-        result: Memory,
-        make: KernelMaker,
+        self, site: Site, op: _Op, operands: Sequence[Memory], result: Memory, make: KernelMaker
     ) -> None:
+        self.op: _Op = op
         self.site, self.nodes = site, op.body.nodes
         self.memories = dict(zip(op.body.inputs, operands, strict=True))
         self.memories[self.nodes[-1].result] = result
@@ -45,7 +44,7 @@ class StagedKernel(Kernel):
             assert isinstance(node.op, Fused)
             inputs = [self.memories[value] for value in node.inputs]
             self.stages.append(make(site, node.op, inputs, self.memories[node.result]))
-        self.task = self.task_of(op.rows, [upper(dim) for dim in result.view.shape])
+        self.task = self.task_of([upper(dim) for dim in result.view.shape])
         self.cycles = sum(stage.cycles for stage in self.stages)
         self.description = " + ".join(stage.description for stage in self.stages)
 
@@ -54,62 +53,91 @@ class StagedKernel(Kernel):
         """A layout for a stage's result in which a task's rows are contiguous."""
 
     @abstractmethod
-    def task_of(self, rows: int, shape: Sequence[int]) -> tuple[int, ...]: ...
-
-    @abstractmethod
-    def boxes(self, box: Box) -> list[Box]:
-        """What each stage computes for a box of the last."""
+    def task_of(self, shape: Sequence[int]) -> tuple[int, ...]: ...
 
     def signature(self) -> Hashable:
-        return self.task, *(stage.signature() for stage in self.stages)
+        return self.task, self.op.rows, *(stage.signature() for stage in self.stages)
 
-    def compute(self, box: Box) -> None:
-        boxes = self.boxes(box)
-        for node, part in zip(self.nodes[:-1], boxes, strict=False):
-            self._place(self.memories[node.result], part)
-        for stage, part in zip(self.stages, boxes, strict=True):
-            stage.compute(part)
-
-    def _place(self, memory: Memory, box: Box) -> None:
-        view, size = memory.view, memory.view.dtype.size
-        last = view.at(tuple(span.start + span.longest - 1 for span in box))
-        corner = view.at(tuple(span.start for span in box))
-        scratch = self.site.scratch((upper(last - corner) + 1) * size)
+    def place(self, value: ir.Value, corner: ir.Index, scratch: Value) -> None:
+        """Move a stage's result so that its element at `corner` is the first of `scratch`."""
+        memory = self.memories[value]
         assert isinstance(memory.pointer, Variable)
-        memory.pointer.set(self.site.b.advance(scratch, -corner * size))
+        memory.pointer.set(self.site.b.advance(scratch, -memory.view.at(corner) * value.dtype.size))
 
 
-class StripsKernel(StagedKernel):
-    """A chain on NCHW maps, where a window needs more rows than it makes."""
+class StripsKernel(StagedKernel[Strips]):
+    """A chain on NCHW maps, where a window needs more rows than it makes.
+
+    A task is a band of strips. Its first strip computes every row that it needs. Each later one
+    finds the rows that it shares with the one before at the top of the scratch memory.
+    """
 
     def whole_view(self, type: ir.TensorType) -> View:
         return View.allocate("scratch", type.with_layout(CHANNEL_LAST))
 
-    def task_of(self, rows: int, shape: Sequence[int]) -> tuple[int, ...]:
-        return 1, shape[1], rows, shape[3]
+    def task_of(self, shape: Sequence[int]) -> tuple[int, ...]:
+        return 1, shape[1], self.op.band, shape[3]
 
-    def boxes(self, box: Box) -> list[Box]:
-        boxes = [box]
-        for producer, consumer in reversed(list(pairwise(self.nodes))):
-            _, channels, _, width = producer.result.shape
-            rows = self._rows_needed(consumer, producer.result, boxes[0][_ROWS])
-            boxes.insert(0, (box[0], Span(0, channels), rows, Span(0, width)))
-        return boxes
+    def compute(self, box: Box) -> None:
+        b, rows, band, found = self.site.b, self.op.rows, box[ROWS], halos(self.nodes)
+        assert found is not None
+        buffers = [
+            (node.result, halo, self.site.scratch(upper(halo.held(rows) * _row_bytes(node.result))))
+            for node, halo in zip(self.nodes[:-1], found, strict=False)
+        ]
+        for number in b.loop(0, ceil_div(band.length, rows)):
+            start = band.start + number * rows
+            strip = Span(start, minimum(start + rows, band.stop))
+            for value, halo, scratch in buffers:
+                if halo.kept and rows < band.longest:
+                    with b.when(b.word(number) > 0):
+                        self._keep(scratch, halo, _row_bytes(value))
+                self.place(value, (box[0].start, 0, halo.first(start), 0), scratch)
+            for node, halo, stage in zip(self.nodes, found, self.stages, strict=True):
+                _, channels, height, width = node.result.shape
+                first, end = _new_rows(halo, height, strip, minimum(number, 1))
+                with b.when(b.word(first) < b.word(end)):
+                    span = Span(
+                        b.index(b.word(first), 0, upper(height) - 1),
+                        b.index(b.word(end), 1, upper(height)),
+                        self._lengths(halo, height),
+                        limit=halo.held(rows),
+                    )
+                    stage.compute((box[0], Span(0, channels), span, Span(0, width)))
 
-    def _rows_needed(self, consumer: ir.Node, operand: ir.Value, rows: Span) -> Span:
-        assert isinstance(consumer.op, Fused)
-        op = (consumer.op.anchor or consumer.op.body.nodes[-1]).op
-        types = operand.type, consumer.result.type
-        start, stop = op.rows_needed(*types, _ROWS, rows.start, rows.stop)
-        if (start, stop) == (rows.start, rows.stop):
-            return rows
-        if not isinstance(op, Sliding):
-            return Span(start, stop)
-        window = op.windows[0]
-        return Span(start, stop, limit=(rows.longest - 1) * window.stride + window.reach)
+    def _keep(self, scratch: Value, halo: Halo, row_bytes: Dim) -> None:
+        """Move the rows that are still needed up by one strip."""
+        b, distance = self.site.b, self.op.rows * halo.scale * row_bytes
+        kept = Span(halo.extra - halo.kept, halo.extra).scaled(row_bytes)
+        for at, size in b.tiles(kept, _VECTORS_MOVED_AT_ONCE * self.site.target.vector_bytes):
+            b.store(scratch, at, b.load(scratch, at + distance, DType.u8, size))
+
+    def _lengths(self, halo: Halo, height: Dim) -> frozenset[int] | None:
+        """Every number of rows that a stage computes at once, so that it has exact last tiles."""
+        total, rows, band = self.nodes[-1].result.shape[ROWS], self.op.rows, self.op.band
+        if not (isinstance(total, int) and isinstance(height, int)):
+            return None
+        lengths = set()
+        for top in range(0, total, band):
+            bottom = min(top + band, total)
+            for start in range(top, bottom, rows):
+                strip = Span(start, min(start + rows, bottom))
+                first, end = _new_rows(halo, height, strip, int(start > top))
+                lengths.add(upper(end - first))
+        return frozenset(length for length in lengths if length > 0)
 
 
-class RowsKernel(StagedKernel):
+def _new_rows(halo: Halo, height: Dim, strip: Span, follows: Dim) -> tuple[Dim, Dim]:
+    """What a stage computes for a strip. `follows` is 0 for the first of a band, or else 1."""
+    first = halo.first(strip.start) + follows * halo.extra
+    return maximum(first, 0), minimum(halo.end(strip.stop), height)
+
+
+def _row_bytes(value: ir.Value) -> Dim:
+    return value.shape[1] * value.shape[3] * value.dtype.size
+
+
+class RowsKernel(StagedKernel[Rows]):
     """Stages on stacks of matrices that all have the same rows."""
 
     def whole_view(self, type: ir.TensorType) -> View:
@@ -119,8 +147,15 @@ class RowsKernel(StagedKernel):
         padded = View.allocate("scratch", ir.TensorType(type.dtype, (*outer, pitch)))
         return padded.through(Slice(len(outer), 0, length))
 
-    def task_of(self, rows: int, shape: Sequence[int]) -> tuple[int, ...]:
-        return *[1] * (len(shape) - 2), rows, shape[-1]
+    def task_of(self, shape: Sequence[int]) -> tuple[int, ...]:
+        return *[1] * (len(shape) - 2), self.op.rows, shape[-1]
 
-    def boxes(self, box: Box) -> list[Box]:
-        return [(*box[:-1], Span(0, node.result.shape[-1])) for node in self.nodes]
+    def compute(self, box: Box) -> None:
+        boxes = [(*box[:-1], Span(0, node.result.shape[-1])) for node in self.nodes]
+        for node, part in zip(self.nodes[:-1], boxes, strict=False):
+            view, corner = self.memories[node.result].view, tuple(span.start for span in part)
+            last = view.at(tuple(span.start + span.longest - 1 for span in part))
+            size = (upper(last - view.at(corner)) + 1) * view.dtype.size
+            self.place(node.result, corner, self.site.scratch(size))
+        for stage, part in zip(self.stages, boxes, strict=True):
+            stage.compute(part)

@@ -44,9 +44,11 @@ class Strips(Call):
     """A chain of `Fused` nodes on NCHW maps, run `rows` result rows at a time.
 
     The maps between them never exist whole: each strip of one lives in a thread's scratch memory.
+    The strips of a `band` of rows run in turn, and each hands the rows that they share to the next.
     """
 
     rows: int
+    band: int
 
 
 @dataclass(frozen=True)

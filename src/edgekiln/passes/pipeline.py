@@ -58,10 +58,13 @@ def _for_integers(target: Target, choices: Choices) -> tuple[Pass, ...]:
     )
 
 
-def pipeline(target: Target, choices: Choices | None = None) -> tuple[Pass, ...]:
+def pipeline(target: Target, choices: Choices | None = None, threads: int = 1) -> tuple[Pass, ...]:
     choices = choices or Choices()
+    strips = partial(
+        schedule.run_in_strips, model=schedule.CacheModel(target, threads), choices=choices
+    )
     optional = {
-        "strips": Pass("run_in_strips", partial(schedule.run_in_strips, target=target)),
+        "strips": Pass("run_in_strips", strips),
         "rows": Pass("run_by_rows", partial(schedule.run_by_rows, target=target)),
     }
     return (

@@ -1,5 +1,6 @@
 """Decisions about layout, fusion, tiling and memory. Kernels carry them out."""
 
+from edgekiln.schedule.caches import CacheModel
 from edgekiln.schedule.fusion import fuse
 from edgekiln.schedule.layouts import choose_layouts
 from edgekiln.schedule.memory import MemoryPlan, aligned, plan_memory
@@ -11,6 +12,7 @@ from edgekiln.schedule.views import Buffer, View
 
 __all__ = [
     "Buffer",
+    "CacheModel",
     "Compute",
     "Count",
     "Jump",

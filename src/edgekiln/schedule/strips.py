@@ -1,55 +1,123 @@
-"""Runs a depthwise layer and the pointwise one after it strip by strip."""
+"""The fusion scheduler: which chains of kernels run strip by strip, and how tall the strips are.
 
+The graph is cut into paths, and each path into the groups that cost least in total, by dynamic
+programming. What a group costs is left to a model of the machine.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple, Protocol
 
-from edgekiln.ir import Graph, Node
-from edgekiln.ops import Conv, Fused, Strips
+from edgekiln.choices import Choices
+from edgekiln.ir import Graph, Node, Value
+from edgekiln.ops import Fused, Sliding, Strips
 from edgekiln.schedule.fusion import outline
-from edgekiln.symbolic import typical, upper
-from edgekiln.targets import Target
+from edgekiln.schedule.halos import Halo, halos
+from edgekiln.schedule.views import View
 
-_LEAST_PIXELS = 48  # Fewer would leave the pointwise kernel with mostly partial tiles.
-_LEAST_STRIPS = 8  # Fewer could not be shared evenly between threads.
+_MOST_STAGES = 6  # Longer groups are seldom alike, so each would be code of its own.
+_CUTS_OFFERED = 4
 
 
-def run_in_strips(graph: Graph, target: Target) -> Graph:
-    """Join each such pair whose middle map is large, so that it never leaves the cache."""
+class Stage(NamedTuple):
+    node: Node
+    halo: Halo
+
+
+class Cut(NamedTuple):
+    """The rows of a group's result in one strip, and in one band: a run of strips on one core."""
+
+    rows: int
+    band: int
+
+    def __str__(self) -> str:
+        return f"{self.rows} rows in bands of {self.band}"
+
+
+class CostModel(Protocol):
+    """Costs are in any one unit, and may leave out whatever no grouping changes."""
+
+    def alone(self, node: Node) -> float:
+        """The cost of a kernel that makes its whole result in a step of its own."""
+
+    def together(self, stages: Sequence[Stage]) -> Iterable[tuple[float, Cut]]:
+        """The ways in which the machine can run these as one step, each with its cost."""
+
+
+@dataclass(frozen=True)
+class _Group:
+    nodes: Sequence[Node]
+    cuts: Sequence[Cut] = ()
+    """The cheapest first. A lone kernel has none."""
+
+
+def run_in_strips(graph: Graph, model: CostModel, choices: Choices) -> Graph:
     users = graph.users()
-    pairs = []
-    for first in filter(_is_depthwise, graph.nodes):
-        match users[first.result]:
-            case [Node() as second] if _is_pointwise_on(second, first):
-                if rows := _strip_rows(first, second, target):
-                    pairs.append(([first, second], partial(Strips, rows=rows)))
-    return outline(graph, pairs)
+    joined = []
+    for path in _paths(graph):
+        for group in _cheapest_groups(path, users, model):
+            if group.cuts:
+                cut = choices.pick(_question(group.nodes), [*group.cuts[:_CUTS_OFFERED], "apart"])
+                if isinstance(cut, Cut):
+                    joined.append((group.nodes, partial(Strips, rows=cut.rows, band=cut.band)))
+    return outline(graph, joined)
 
 
-def _convolution(node: Node) -> Node | None:
-    anchor = node.op.anchor if isinstance(node.op, Fused) else None
-    return anchor if anchor and isinstance(anchor.op, Conv) else None
+def _paths(graph: Graph) -> Iterable[list[Node]]:
+    """Each kernel continues a path that ends in one of its operands, or else starts one."""
+    by_end: dict[Value, list[Node]] = {}
+    for node in filter(_makes_rows, graph.nodes):
+        path = next((by_end.pop(x) for x in _leading_operands(node) if x in by_end), [])
+        path.append(node)
+        by_end[node.result] = path
+    return by_end.values()
 
 
-def _is_depthwise(node: Node) -> bool:
-    conv = _convolution(node)
-    return conv is not None and conv.inputs[1].shape[1] == 1 < upper(conv.inputs[0].shape[1])
-
-
-def _is_pointwise_on(node: Node, producer: Node) -> bool:
-    conv = _convolution(node)
-    if conv is None or conv.op != Conv(size=(1, 1)) or not isinstance(node.op, Fused):
+def _makes_rows(node: Node) -> bool:
+    if not isinstance(node.op, Fused) or node.result.type.rank != 4:
         return False
-    body = node.op.body
-    middle = body.inputs[node.inputs.index(producer.result)]
-    return body.users()[middle] == [conv] and conv.inputs[0] is middle
+    if anchor := node.op.anchor:
+        return isinstance(anchor.op, Sliding)
+    return View.allocate("arena", node.result.type).fastest_axis == 1
 
 
-def _strip_rows(first: Node, second: Node, target: Target) -> int | None:
-    _, channels, height, width = map(typical, first.result.shape)
-    element = first.result.dtype.size
-    weight_bytes = channels * upper(second.result.shape[1]) * element
-    rows = max(-(-_LEAST_PIXELS // max(width, 1)), 1)
-    is_large = channels * height * width * element > target.l2_bytes // 4
-    worthwhile = (
-        is_large and weight_bytes <= target.l2_bytes // 4 and height >= rows * _LEAST_STRIPS
-    )
-    return rows if worthwhile else None
+def _leading_operands(node: Node) -> Sequence[Value]:
+    """What a window slides over. A residual comes from outside the path, or from further up it."""
+    assert isinstance(node.op, Fused)
+    if (anchor := node.op.anchor) is None:
+        return node.inputs
+    pairs = zip(node.op.body.inputs, node.inputs, strict=True)
+    return [operand for parameter, operand in pairs if parameter is anchor.inputs[0]]
+
+
+def _cheapest_groups(
+    path: Sequence[Node], users: Mapping[Value, list[Node | None]], model: CostModel
+) -> Iterator[_Group]:
+    totals, lasts = [0.0], []  # For each beginning of the path: its least cost, and its last group.
+    for stop, node in enumerate(path, 1):
+        options = [(totals[-1] + model.alone(node), _Group([node]))]
+        for start in reversed(range(max(0, stop - _MOST_STAGES), stop - 1)):
+            nodes = path[start:stop]
+            is_private = all(user in nodes for user in users[nodes[0].result])
+            if not is_private or (found := halos(nodes)) is None:
+                break
+            if ranked := sorted(model.together(list(map(Stage, nodes, found)))):
+                cuts = [cut for _, cut in ranked]
+                options.append((totals[start] + ranked[0][0], _Group(nodes, cuts)))
+        total, group = min(options, key=lambda option: option[0])
+        totals.append(total)
+        lasts.append(group)
+    while lasts:
+        yield lasts[-1]
+        del lasts[-len(lasts[-1].nodes) :]
+
+
+def _question(nodes: Sequence[Node]) -> str:
+    def describe(node: Node) -> str:
+        assert isinstance(node.op, Fused)
+        op, result = node.op.anchor.op if node.op.anchor else None, node.result
+        kind = f"{op.mnemonic} {op.size[0]}×{op.size[1]}" if isinstance(op, Sliding) else "map"
+        return f"{kind} {result.dtype}[{', '.join(map(str, result.shape))}]"
+
+    return "strips of " + " + ".join(map(describe, nodes))

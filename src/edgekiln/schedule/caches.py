@@ -1,0 +1,111 @@
+"""What running in strips costs and saves on a CPU, in cycles summed over its cores."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+from edgekiln.dtypes import DType
+from edgekiln.ir import Node, Value
+from edgekiln.ops import Conv, Fused
+from edgekiln.schedule.halos import ROWS
+from edgekiln.schedule.strips import Cut, Stage
+from edgekiln.symbolic import typical, upper
+from edgekiln.targets import Target
+
+_FAR_CYCLES_PER_BYTE = 0.1  # To write beyond L2 and read back, less what overlaps with work.
+_MOVE_CYCLES_PER_BYTE = 0.04  # Within L2.
+_STAGE_CYCLES = 100  # To start a kernel's loops.
+_IDLE_PIXELS = 1.5  # What the partial tile at the end of a strip wastes.
+_BARRIER_CYCLES = 3_000  # For each core, with its wait for the last task.
+_LATE_SHARE = 0.1  # How much of a task the cores drift apart by.
+_MOST_PLANES = 4  # A dense window over more channels has faster kernels, which want whole maps.
+_STRIP_HEIGHTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+_BANDS_PER_THREAD = (1, 2, 4, 8)
+
+
+@dataclass(frozen=True)
+class CacheModel:
+    """A map that stays in a core's L2 is free. Strips pay for halos, partial tiles and weights."""
+
+    target: Target
+    threads: int
+
+    def alone(self, node: Node) -> float:
+        size = _bytes(node.result)
+        barrier = _BARRIER_CYCLES * self.threads * (self.threads > 1)
+        return size * _FAR_CYCLES_PER_BYTE * self._misses(size / self.threads) + barrier
+
+    def together(self, stages: Sequence[Stage]) -> Iterator[tuple[float, Cut]]:
+        last = stages[-1].node
+        images, _, height, _ = (max(1, typical(dim)) for dim in last.result.shape)
+        if height == 1 or any(_wants_whole_maps(node) for node, _ in stages):
+            return
+        weights = sum(_weight_bytes(node) for node, _ in stages)
+        inner = {node.result for node, _ in stages}
+        streams = {x for node, _ in stages for x in node.inputs if x not in inner} | {last.result}
+        streamed_per_row = sum(map(_bytes, streams)) / (images * height)
+        work = halo_work = per_strip = held = held_per_row = 0.0
+        for node, halo in stages:
+            rows = images * max(1, typical(node.result.shape[ROWS]))
+            row_bytes, row_cycles = _bytes(node.result) / rows, self._cycles(node) / rows
+            work += rows * row_cycles
+            halo_work += halo.extra * row_cycles
+            per_strip += _STAGE_CYCLES + halo.kept * row_bytes * _MOVE_CYCLES_PER_BYTE
+            per_strip += _IDLE_PIXELS * row_cycles / max(1, typical(node.result.shape[-1]))
+            if node is not last:
+                held += halo.extra * row_bytes
+                held_per_row += halo.scale * row_bytes
+        for cut in self._cuts(images, height, upper(last.result.shape[ROWS])):
+            band, bands = min(cut.band, height), ceil(height / cut.band)
+            strips = images * bands * ceil(band / cut.rows)
+            reused = weights + held + cut.rows * held_per_row
+            footprint = reused + cut.rows * streamed_per_row
+            if footprint <= self.target.l2_bytes:
+                spilt = reused * _FAR_CYCLES_PER_BYTE * self._misses(footprint / 2)
+                overhead = strips * (per_strip + spilt) + images * (bands - 1) * halo_work
+                idle = self._idle(images * bands, work * band / (images * height), work)
+                yield self.alone(last) + overhead + idle, cut
+
+    def _cuts(self, images: int, height: int, most: int) -> set[Cut]:
+        counts = [ceil(n * self.threads / images) for n in _BANDS_PER_THREAD]
+        bands = {ceil(height / count) for count in counts} if self.threads > 1 else {height}
+        return {
+            Cut(ceil(band / ceil(band / rows)), band if band < height else most)
+            for band in bands
+            for rows in _STRIP_HEIGHTS
+        }
+
+    def _idle(self, tasks: int, task_cycles: float, work: float) -> float:
+        if self.threads == 1:
+            return 0
+        turns = ceil(tasks / self.threads) * self.threads + _LATE_SHARE * (self.threads - 1)
+        return turns * task_cycles - work
+
+    def _misses(self, size: float) -> float:
+        """The share of so many bytes that leaves L2 before it is read, among all that passes by."""
+        return min(1, max(0, 2 * size / self.target.l2_bytes - 0.5))
+
+    def _cycles(self, node: Node) -> float:
+        """Two vectors of multiplies in a cycle, and a few cycles to finish each result."""
+        assert isinstance(node.op, Fused)
+        steps = typical(node.op.body.macs) / 2 + 2 * typical(node.result.type.size)
+        return steps / self.target.lanes(DType.f32)
+
+
+def _bytes(value: Value) -> int:
+    return typical(value.type.size) * value.dtype.size
+
+
+def _convolution(node: Node) -> Node | None:
+    anchor = node.op.anchor if isinstance(node.op, Fused) else None
+    return anchor if anchor and isinstance(anchor.op, Conv) else None
+
+
+def _weight_bytes(node: Node) -> int:
+    return _bytes(conv.inputs[1]) if (conv := _convolution(node)) else 0
+
+
+def _wants_whole_maps(node: Node) -> bool:
+    conv = _convolution(node)
+    _, depth, *window = conv.inputs[1].type.static_shape if conv else (0, 0)
+    return depth > _MOST_PLANES and window != [1, 1]
