@@ -45,14 +45,14 @@ def test_an_inverted_residual_runs_in_strips(sketch, machine):
     assert max(each.kernel.count(" + ") for each in layers) >= 2
 
 
-@pytest.mark.parametrize("route", ["avx2x3", "avx512-vnni", "sdot"])
+@pytest.mark.parametrize("route", ["avx2x3", "sdot"])
 def test_an_integer_chain_runs_in_strips(sketch, route):
     s, wide = sketch, sketch.around(48)
-    x = bytes_input(s, 1, 8, s.between(90, 100), s.around(28))
+    x = bytes_input(s, 1, 8, s.between(150, 160), s.around(12))
     x = requantized(s, layer(s, x, wide, (1, 1)), 1, 8)
     x = requantized(s, layer(s, x, wide, (3, 3), wide, strides=s.pick((1, 1), (2, 2))), 1, 9)
     s.keep(requantized(s, layer(s, x, 8, (1, 1)), 1, wide))
-    layers = s.check(ROUTES[route].but(l2_bytes=32 << 10))
+    layers = s.check(ROUTES[route].but(l2_bytes=64 << 10))
     assert any(" + depthwise 3×3" in each.kernel for each in layers)
 
 

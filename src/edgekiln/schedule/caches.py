@@ -18,7 +18,8 @@ _STAGE_CYCLES = 100  # To start a kernel's loops.
 _IDLE_PIXELS = 1.5  # What the partial tile at the end of a strip wastes.
 _BARRIER_CYCLES = 3_000  # For each core, with its wait for the last task.
 _LATE_SHARE = 0.1  # How much of a task the cores drift apart by.
-_MOST_PLANES = 4  # A dense window over more channels has faster kernels, which want whole maps.
+_MOST_PLANES = 4
+_WIDE_CHANNELS = 128
 _STRIP_HEIGHTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _BANDS_PER_THREAD = (1, 2, 4, 8)
 
@@ -106,6 +107,8 @@ def _weight_bytes(node: Node) -> int:
 
 
 def _wants_whole_maps(node: Node) -> bool:
-    conv = _convolution(node)
-    _, depth, *window = conv.inputs[1].type.static_shape if conv else (0, 0)
-    return depth > _MOST_PLANES and window != [1, 1]
+    """Dense windows and wide layers have kernels with fewer multiplies, which need large blocks."""
+    if (conv := _convolution(node)) is None:
+        return False
+    outputs, depth, *window = conv.inputs[1].type.static_shape
+    return min(outputs, depth) >= _WIDE_CHANNELS if window == [1, 1] else depth > _MOST_PLANES
