@@ -24,7 +24,8 @@ class Journal:
         """The best answers so far, and all that have been tried."""
         try:
             answers, tried = json.loads(self._path.read_bytes())
-            return {**answers}, {question: [*each] for question, each in tried.items()}
+            best = {question: str(answer) for question, answer in answers.items()}
+            return best, {question: list(each) for question, each in tried.items()}
         except (OSError, ValueError, TypeError, AttributeError):
             return {}, {}
 

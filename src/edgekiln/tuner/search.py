@@ -1,6 +1,6 @@
 """The search: each build tries one new answer on every costly layer, and keeps those that win."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -32,8 +32,8 @@ class Search:
         """For each question that has any, the likeliest first."""
         held, left = self.best.answers, {}
         for question, answers in self.best.choices.asked.items():
-            known = held.get(question, answers[0]), *self.tried.get(question, ())
-            left[question] = [answer for answer in answers if answer not in known]
+            known = held.get(question), *self.tried.get(question, ())
+            left[question] = [answer for answer in answers[1:] if answer not in known]
         return {question: answers for question, answers in left.items() if answers}
 
     def step(self) -> None:
@@ -75,7 +75,7 @@ class Search:
         old, new = race([self.best, build], self._measure, _TURNS)
 
         def wins(question: str) -> bool:
-            before, after = _same_work(self.best, build, self.best.choices.subjects[question])
+            before, after = same_work(self.best, build, self.best.choices.subjects[question])
             return beats(_sums(new, after), _sums(old, before), _MARGIN, _DOUBT)
 
         winners = {question: answer for question, answer in trials.items() if wins(question)}
@@ -91,26 +91,22 @@ def _sums(turns: Array, layers: list[int]) -> Array:
     return np.asarray(turns[:, layers].sum(axis=1))
 
 
-def _layers_of(build: Build, nodes: Collection[str]) -> list[int]:
-    return [n for n, layer in enumerate(build.layers) if any(x in nodes for x in layer.nodes)]
+def _layers_of(build: Build, nodes: set[str]) -> list[int]:
+    """Those wholly within `nodes`. A neighbour may share one, if it does a part of its work."""
+    return [n for n, layer in enumerate(build.layers) if layer.nodes and set(layer.nodes) <= nodes]
 
 
-def _same_work(one: Build, other: Build, nodes: set[str]) -> tuple[list[int], list[int]]:
-    """The layers of each build that compute `nodes`, and whatever either has fused with them.
+def same_work(one: Build, other: Build, nodes: set[str]) -> tuple[list[int], list[int]]:
+    """The layers of each build that compute `nodes`, and whatever only one has fused with them.
 
     Without `nodes`, they are the layers that the builds do not share, or else all.
     """
-    if not nodes:
-        ours, theirs = ({(x.nodes, x.kernel) for x in build.layers} for build in (one, other))
-        nodes = {node for changed, _ in ours ^ theirs for node in changed}
-    while nodes:
-        first, second = _layers_of(one, nodes), _layers_of(other, nodes)
-        covered = _nodes_of(one, first), _nodes_of(other, second)
-        if covered[0] == covered[1] or covered[0] | covered[1] <= nodes:
-            return first, second
-        nodes = nodes.union(*covered)
+    ours, theirs = ({(x.nodes, x.kernel) for x in build.layers} for build in (one, other))
+    nodes = nodes or {node for changed, _ in ours ^ theirs for node in changed}
+    regrouped = {group for group, _ in ours} ^ {group for group, _ in theirs}
+    while joined := [group for group in regrouped if not nodes.isdisjoint(group)]:
+        nodes, regrouped = nodes.union(*joined), regrouped.difference(joined)
+    first, second = _layers_of(one, nodes), _layers_of(other, nodes)
+    if first and second:
+        return first, second
     return list(range(len(one.layers))), list(range(len(other.layers)))
-
-
-def _nodes_of(build: Build, layers: list[int]) -> set[str]:
-    return {node for number in layers for node in build.layers[number].nodes}
