@@ -58,7 +58,9 @@ def run_in_strips(graph: Graph, model: CostModel, choices: Choices) -> Graph:
     for path in _paths(graph):
         for group in _cheapest_groups(path, users, model):
             if group.cuts:
-                cut = choices.pick(_question(group.nodes), [*group.cuts[:_CUTS_OFFERED], "apart"])
+                candidates = *group.cuts[:_CUTS_OFFERED], "apart"
+                with choices.about([name for node in group.nodes for name in node.origins]):
+                    cut = choices.pick(_question(group.nodes), candidates)
                 if isinstance(cut, Cut):
                     joined.append((group.nodes, partial(Strips, rows=cut.rows, band=cut.band)))
     return outline(graph, joined)
