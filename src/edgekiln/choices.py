@@ -9,6 +9,7 @@ from edgekiln.errors import InputError
 
 TECHNIQUES = {
     "winograd": "3×3 convolutions with fewer multiplies, but larger weights and more rounding",
+    "strassen": "wide 1×1 convolutions with 7 multiplies for 8, but larger weights",
     "strips": "chains of layers run a few rows at a time",
     "rows": "normalisations and attention run row by row",
     "prefetch": "weights are fetched ahead of their use",

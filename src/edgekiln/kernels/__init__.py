@@ -12,6 +12,7 @@ from edgekiln.kernels.memory import Memory
 from edgekiln.kernels.reducing import ReduceKernel, SoftmaxKernel
 from edgekiln.kernels.sampling import SampleKernel
 from edgekiln.kernels.sequential import AccumulateKernel, ScatterKernel
+from edgekiln.kernels.shortcuts import shortcut
 from edgekiln.kernels.site import Argument, Site
 from edgekiln.kernels.sliding import PoolKernel
 from edgekiln.kernels.sorting import SortKernel
@@ -44,7 +45,7 @@ def make_kernel(site: Site, op: Call, operands: Sequence[Memory], result: Memory
     if isinstance(op, Rows):
         return RowsKernel(site, op, operands, result, make_kernel)
     assert isinstance(op, Fused)
-    return _generator(op)(site, op, operands, result)
+    return shortcut(site, op, operands, result) or _generator(op)(site, op, operands, result)
 
 
 def _generator(op: Fused) -> type[FusedKernel]:
