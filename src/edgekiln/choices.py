@@ -11,6 +11,7 @@ TECHNIQUES = {
     "winograd": "3×3 convolutions with fewer multiplies, but larger weights and more rounding",
     "strassen": "wide 1×1 convolutions with 7 multiplies for 8, but larger weights",
     "strips": "chains of layers run a few rows at a time",
+    "restructuring": "convolutions and pools are split or merged, to read and multiply less",
     "rows": "normalisations and attention run row by row",
     "prefetch": "weights are fetched ahead of their use",
     "float-requantizing": "fixed-point requantisation by floats, where proved equal",

@@ -6,7 +6,19 @@ from functools import partial
 from edgekiln import schedule
 from edgekiln.choices import Choices
 from edgekiln.ir import Graph
-from edgekiln.passes import absorb, algebra, cleanup, halves, lower, no_ops, qdq, transposes
+from edgekiln.passes import (
+    absorb,
+    algebra,
+    blocks,
+    cleanup,
+    halves,
+    lower,
+    no_ops,
+    qdq,
+    siblings,
+    transposes,
+    windows,
+)
 from edgekiln.passes.integers import codes, contractions, proved_floats, recoding, scaling
 from edgekiln.passes.manager import Pass, rewriting, run_passes
 from edgekiln.targets import Target
@@ -58,6 +70,13 @@ def _for_integers(target: Target, choices: Choices) -> tuple[Pass, ...]:
     )
 
 
+def _restructuring(target: Target) -> tuple[Pass, ...]:
+    return (
+        rewriting("restructure", *no_ops.RULES, blocks.space_to_depth, *windows.RULES),
+        Pass("merge_siblings", partial(siblings.merge_siblings, target=target)),
+    )
+
+
 def pipeline(target: Target, choices: Choices | None = None, threads: int = 1) -> tuple[Pass, ...]:
     choices = choices or Choices()
     strips = partial(
@@ -70,6 +89,7 @@ def pipeline(target: Target, choices: Choices | None = None, threads: int = 1) -
     return (
         *SIMPLIFYING,
         *_for_integers(target, choices),
+        *(_restructuring(target) if choices.allows("restructuring") else ()),
         _LOWER,
         Pass("choose_layouts", schedule.choose_layouts),
         Pass("fuse", schedule.fuse),

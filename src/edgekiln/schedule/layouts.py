@@ -17,6 +17,7 @@ from edgekiln.ops import (
     Reindex,
     Sequential,
     Sliding,
+    Transpose,
     Trim,
 )
 from edgekiln.schedule.views import View
@@ -37,11 +38,13 @@ class _Chooser:
     def __init__(self) -> None:
         self._b = Builder()
         self._fed_to_dots: set[Value] = set()
+        self._wanted: dict[Value, Layout] = {}
         self._views: dict[Value, View] = {}
         self._copies: dict[tuple[Value, Layout], Value] = {}
 
     def run(self, graph: Graph) -> Graph:
         self._fed_to_dots = _fed_to_dots(graph)
+        self._wanted = _wanted_by_transposes(graph)
         values = {v: self._stored(self._b.input(v.name, v.type), None) for v in graph.inputs}
         for node in graph.nodes:
             self._b.origins = node.origins
@@ -64,6 +67,8 @@ class _Chooser:
     def _layout_of(self, node: Node, operands: list[Value]) -> Layout | None:
         if isinstance(node.op, Sliding) or node.results[0] in self._fed_to_dots:
             return CHANNEL_LAST
+        if node.results[0] in self._wanted:
+            return self._wanted[node.results[0]]
         data = operands if isinstance(node.op, Pointwise | Concat) else operands[:1]
         leaders = [self._views[x] for x in data if x.constant is None]
         if isinstance(node.op, MatMul | Sequential | Control) or not leaders:
@@ -95,6 +100,17 @@ def _fed_to_dots(graph: Graph) -> set[Value]:
     return found
 
 
+def _wanted_by_transposes(graph: Graph) -> dict[Value, Layout]:
+    """A product writes its rows in any order, so attention's heads end up side by side."""
+    users, found = graph.users(), {}
+    for node in graph.nodes:
+        if isinstance(node.op, Transpose) and node.op.order[-1] == len(node.op.order) - 1:
+            (x,) = node.inputs
+            if isinstance(x.op, MatMul) and users[x] == [node]:
+                found[x] = node.op.order
+    return found
+
+
 def _claim_to_lead(view: View) -> tuple[int, bool]:
     """The operand that varies along most axes leads. Channel-last wins a tie."""
     varying = [
@@ -102,6 +118,10 @@ def _claim_to_lead(view: View) -> tuple[int, bool]:
         for dim, s in zip(view.shape, view.strides or view.shape, strict=True)
     ]
     return sum(varying), len(view.shape) == 4 and view.fastest_axis == 1
+
+
+def _has_even_pixels(view: View) -> bool:
+    return all(map(view.is_even_along, (0, 2, 3))) and not view.is_tangled
 
 
 def _layout_needed(node: Node, position: int, view: View) -> Layout | None:
@@ -114,7 +134,9 @@ def _layout_needed(node: Node, position: int, view: View) -> Layout | None:
         is_dense = isinstance(op, Conv) and op.groups == 1 and view.dtype.is_float
         is_first_layer = is_dense and channels <= _MOST_PLANES
         suits = view.fastest_axis == 1 or channels == 1 or is_first_layer
-        return None if is_strided and suits else CHANNEL_LAST
+        # Reading single elements, it also takes shuffled channels from where they are.
+        is_regular = is_strided or (is_dense and op.size == (1, 1) and _has_even_pixels(view))
+        return None if is_regular and suits else CHANNEL_LAST
     if isinstance(op, MatMul) and position == 0 and view.dtype.is_integer:
         # A dot instruction reads several neighbours of a row at once.
         last = len(view.shape) - 1

@@ -7,6 +7,7 @@ programming. What a group costs is left to a model of the machine.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple, Protocol
 
 from edgekiln.choices import Choices
@@ -17,7 +18,8 @@ from edgekiln.schedule.halos import Halo, halos
 from edgekiln.schedule.views import View
 
 _MOST_STAGES = 6  # Longer groups are seldom alike, so each would be code of its own.
-_CUTS_OFFERED = 4
+_CUTS_OFFERED = 3
+_DOUBT = 1.5  # How far a model may overrate a group that tuning should still try.
 
 
 class Stage(NamedTuple):
@@ -53,17 +55,27 @@ class _Group:
 
 
 def run_in_strips(graph: Graph, model: CostModel, choices: Choices) -> Graph:
-    users = graph.users()
     joined = []
-    for path in _paths(graph):
-        for group in _cheapest_groups(path, users, model):
-            if group.cuts:
-                candidates = *group.cuts[:_CUTS_OFFERED], "apart"
-                with choices.about([name for node in group.nodes for name in node.origins]):
-                    cut = choices.pick(_question(group.nodes), candidates)
-                if isinstance(cut, Cut):
-                    joined.append((group.nodes, partial(Strips, rows=cut.rows, band=cut.band)))
+    for nodes, candidates in _proposals(graph, model):
+        with choices.about([name for node in nodes for name in node.origins]):
+            cut = choices.pick(_question(nodes), candidates)
+        if isinstance(cut, Cut):
+            joined.append((nodes, partial(Strips, rows=cut.rows, band=cut.band)))
     return outline(graph, joined)
+
+
+def _proposals(graph: Graph, model: CostModel) -> Iterator[tuple[Sequence[Node], Sequence[object]]]:
+    """The best groups, and among the kernels that they leave alone, those that came close."""
+    users = graph.users()
+    for path in _paths(graph):
+        best = _cheapest_groups(path, users, model)
+        for is_joined, groups in groupby(best, lambda group: bool(group.cuts)):
+            if is_joined:
+                yield from ((group.nodes, [*group.cuts, "apart"]) for group in groups)
+            else:
+                lone = [node for group in groups for node in group.nodes]
+                close = _cheapest_groups(lone, users, model, _DOUBT)
+                yield from ((group.nodes, ["apart", *group.cuts]) for group in close if group.cuts)
 
 
 def _paths(graph: Graph) -> Iterable[list[Node]]:
@@ -94,8 +106,11 @@ def _leading_operands(node: Node) -> Sequence[Value]:
 
 
 def _cheapest_groups(
-    path: Sequence[Node], users: Mapping[Value, list[Node | None]], model: CostModel
-) -> Iterator[_Group]:
+    path: Sequence[Node],
+    users: Mapping[Value, list[Node | None]],
+    model: CostModel,
+    doubt: float = 1,
+) -> list[_Group]:
     totals, lasts = [0.0], []  # For each beginning of the path: its least cost, and its last group.
     for stop, node in enumerate(path, 1):
         options = [(totals[-1] + model.alone(node), _Group([node]))]
@@ -105,14 +120,16 @@ def _cheapest_groups(
             if not is_private or (found := halos(nodes)) is None:
                 break
             if ranked := sorted(model.together(list(map(Stage, nodes, found)))):
-                cuts = [cut for _, cut in ranked]
-                options.append((totals[start] + ranked[0][0], _Group(nodes, cuts)))
+                cuts = [cut for _, cut in ranked[:_CUTS_OFFERED]]
+                options.append((totals[start] + ranked[0][0] / doubt, _Group(nodes, cuts)))
         total, group = min(options, key=lambda option: option[0])
         totals.append(total)
         lasts.append(group)
+    groups = []
     while lasts:
-        yield lasts[-1]
+        groups.append(lasts[-1])
         del lasts[-len(lasts[-1].nodes) :]
+    return groups[::-1]
 
 
 def _question(nodes: Sequence[Node]) -> str:

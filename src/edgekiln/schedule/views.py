@@ -97,6 +97,9 @@ class View:
         strides = tuple(stride for stride in slopes if stride is not None)
         return strides if len(strides) == len(slopes) else None
 
+    def is_even_along(self, axis: int) -> bool:
+        return slope(self.address, self._axes[axis]) is not None
+
     @cached_property
     def layout(self) -> Layout:
         """The axes by their average step, with those that go nowhere first."""
