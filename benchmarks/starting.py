@@ -1,4 +1,4 @@
-"""A new process's time to its first result, and its peak memory, beside the format's own runtime."""
+"""A new process's time to its first result and its peak memory, beside a peer's."""
 
 import json
 import os

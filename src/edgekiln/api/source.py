@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from edgekiln import hub, recipes
 from edgekiln.api import shapes
+from edgekiln.api.contents import Contents
 from edgekiln.errors import InputError, ModelError
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ _TFLITE_MARK = b"TFL3"
 
 @dataclass(frozen=True)
 class Source:
-    data: bytes
+    contents: Contents
     label: str = ""
     """What errors call it."""
     folder: Path | None = None
@@ -35,17 +36,17 @@ class Source:
     @staticmethod
     def open(model: object) -> Source:
         if isinstance(model, bytes | bytearray | memoryview):
-            return Source(bytes(model))
+            return Source(Contents.of(bytes(model)))
         if isinstance(model, str) and model.startswith(hub.SCHEME):
             path, folder = hub.resolve(model), model.rpartition("/")[0]
             return Source(
-                _read(path), model, path.parent, lambda file: hub.resolve(f"{folder}/{file}")
+                Contents.at(path), model, path.parent, lambda file: hub.resolve(f"{folder}/{file}")
             )
         if isinstance(model, str | os.PathLike):
             path = Path(os.fsdecode(model))
-            return Source(_read(path), str(path), path.absolute().parent)
+            return Source(Contents.at(path), str(path), path.absolute().parent)
         if type(model).__name__ == "ModelProto" and hasattr(model, "SerializeToString"):
-            return Source(model.SerializeToString())
+            return Source(Contents.of(model.SerializeToString()))
         raise ModelError(
             "a model is a path, an hf:// address, bytes or an onnx.ModelProto, "
             f"not {type(model).__name__}"
@@ -53,7 +54,7 @@ class Source:
 
     @property
     def is_tflite(self) -> bool:
-        return self.data[4:8] == _TFLITE_MARK
+        return self.contents.head[4:8] == _TFLITE_MARK
 
     def with_signature(self, signature: object) -> Source:
         if signature is None:
@@ -64,9 +65,13 @@ class Source:
             raise InputError(f"signature {signature!r} is given, but only TFLite models have any")
         return replace(self, signature=signature)
 
-    @cached_property
+    @property
+    def data(self) -> bytes:
+        return self.contents.read()
+
+    @property
     def digest(self) -> str:
-        return hashlib.sha256(self.data).hexdigest()
+        return self.contents.digest
 
     @cached_property
     def model(self) -> SourceModel:
@@ -108,11 +113,3 @@ class Source:
             except OSError:
                 continue
         return digests
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except (OSError, ValueError) as fault:
-        reason = fault.strerror if isinstance(fault, OSError) else fault
-        raise ModelError(f"cannot read the model {str(path)!r}: {reason}") from None
