@@ -12,14 +12,13 @@ from benchmarks.engines import Run
 from benchmarks.models import Model
 from edgekiln import host
 from edgekiln.api.job import Job
-from edgekiln.choices import TECHNIQUES
 from edgekiln.package import Manifest
 
 PROCESSES = multiprocessing.get_context("forkserver")
 """Their imports are paid for once. None of them inherits an engine, or its threads."""
 PROCESSES.set_forkserver_preload([__name__])
 
-UNTUNED = tuple({"tuning"} & TECHNIQUES.keys())
+UNTUNED = ("tuning",)
 
 
 class Build(NamedTuple):

@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from benchmarks import operators
+from benchmarks import chart, operators
 from edgekiln import ir, ops
 from edgekiln.frontends import limits
 from edgekiln.frontends.onnx import OPSETS
@@ -27,3 +27,7 @@ def test_the_example_graph_parses():
     text = (DOCS / "architecture.md").read_text().partition("## Graph IR\n\n```")[2]
     graph = ir.parse(text.partition("```")[0])
     assert [type(node.op) for node in graph.nodes[1:]] == [ops.Conv, ops.Split, ops.Map]
+
+
+def test_the_chart_shows_the_tables():
+    assert chart.FILE.read_text("utf-8") == chart.drawn(), "run `python -m benchmarks.chart`"

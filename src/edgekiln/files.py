@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,6 +39,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 def check_writable(path: Path) -> None:
     """Refuse now what would otherwise fail only after the work is done."""
+    import tempfile  # Slow to import, and a cached model never needs it.
+
     with blaming_write(path):
         # Moving a file into place would destroy a device or a pipe, not write to it.
         if path.exists() and not path.is_file():

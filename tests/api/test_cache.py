@@ -1,13 +1,17 @@
 import os
 import subprocess
 import sys
+import tracemalloc
+from threading import Thread
 
 import onnx
+import platformdirs
 import pytest
 
 import edgekiln as ek
 from edgekiln import compiler
 from edgekiln.api import cache
+from edgekiln.api.job import Job
 from tests.api.models import answer, convnet
 from tests.frontends.onnx_models import assert_same, random
 
@@ -59,6 +63,51 @@ def test_changed_external_data_is_noticed(compiles, tmp_path):
     assert len(models) == 1, "only the data file changed"
 
 
+def test_a_change_that_keeps_the_size_and_the_dates_is_noticed(compiles, tmp_path):
+    path, sizes = tmp_path / "net.onnx", set()
+    for seed in (1, 2):
+        onnx.save(convnet(seed=seed), path)
+        os.utime(path, (0, 0))
+        sizes.add(path.stat().st_size)
+        assert compiles(path, convnet(seed=seed))
+    assert len(sizes) == 1
+
+
+def test_a_file_that_changes_after_it_is_hashed_is_not_cached_as_the_old_one(compiles, tmp_path):
+    onnx.save(convnet(seed=1), path := tmp_path / "net.onnx")
+    job = Job.of(path, None, None, "host")
+    onnx.save(convnet(seed=2), path)
+    with pytest.raises(ek.ModelError, match="changed while"):
+        job.compile()
+    assert compiles(convnet(seed=1))
+
+
+def test_a_model_may_come_through_a_pipe(compiles, tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    Thread(target=path.write_bytes, args=[convnet().SerializeToString()], daemon=True).start()
+    assert compiles(path, convnet())
+
+
+def test_a_hit_never_holds_the_model_file(folder, tmp_path):
+    model = convnet()
+    model.doc_string = " " * (8 << 20)
+    onnx.save(model, path := tmp_path / "net.onnx")
+    ek.compile(path)
+    tracemalloc.start()
+    try:
+        ek.compile(path)
+        assert tracemalloc.get_traced_memory()[1] < 2 << 20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("base", ["", "/somewhere", "relative"])
+def test_the_default_folder_is_the_platform_s(base, monkeypatch):
+    monkeypatch.delenv("EDGEKILN_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", base)
+    assert cache.folder() == platformdirs.user_cache_path("edgekiln")
+
+
 def test_any_damage_is_a_miss_and_is_mended(compiles, folder):
     compiles(convnet())
     (entry,) = folder.iterdir()
@@ -95,7 +144,8 @@ def test_concurrent_writers_leave_one_entry_that_loads_without_the_compiler(fold
 import sys, numpy, edgekiln
 outputs = edgekiln.compile(sys.argv[1]).run({"x": numpy.ones((1, 3, 40, 40), "f")})
 print(outputs["mean"].sum())
-print(sorted({"llvmlite.binding", "onnx", "edgekiln.ir"} & set(sys.modules)))
+slow = {"llvmlite.binding", "onnx", "edgekiln.ir", "edgekiln.recipes", "subprocess", "shutil"}
+print(sorted(slow & set(sys.modules)))
 """
 
     def start():

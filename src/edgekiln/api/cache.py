@@ -6,13 +6,14 @@ need no lock, and a damaged entry is only a miss. The cache never makes a compil
 
 import hashlib
 import os
+import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import llvmlite
-import platformdirs
 
 from edgekiln.errors import ModelError
 from edgekiln.files import PARTIAL_SUFFIX
@@ -24,7 +25,16 @@ _ABANDONED_AFTER_SECONDS = 3600
 
 
 def folder() -> Path:
-    return Path(os.environ.get("EDGEKILN_CACHE_DIR") or platformdirs.user_cache_dir("edgekiln"))
+    if chosen := os.environ.get("EDGEKILN_CACHE_DIR"):
+        return Path(chosen)
+    if (
+        sys.platform == "linux"
+    ):  # Where models run, and so where platformdirs is too slow to import.
+        base = os.environ.get("XDG_CACHE_HOME", "")
+        return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "edgekiln")
+    import platformdirs
+
+    return platformdirs.user_cache_path("edgekiln")
 
 
 def make_folder() -> None:
@@ -80,6 +90,16 @@ def _compiler_digest() -> str:
     from edgekiln import __version__
 
     digest = hashlib.sha256(f"{__version__} {llvmlite.__version__}".encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
+    for path in sorted(_sources(os.path.dirname(os.path.dirname(__file__)))):
+        with open(path, "rb", buffering=0) as file:
+            digest.update(file.read())
     return digest.hexdigest()
+
+
+def _sources(folder: str) -> Iterator[str]:
+    """Every start waits for this, and pathlib takes several times as long."""
+    for entry in os.scandir(folder):
+        if entry.name.endswith(".py"):
+            yield entry.path
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _sources(entry.path)

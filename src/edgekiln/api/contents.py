@@ -1,4 +1,4 @@
-"""A model's bytes. A cached model needs only their digest, so a file is not held until it must be."""
+"""A model's bytes. A cached model needs only their digest, so a file is held only to compile."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from edgekiln import host, recipes, targets
+from edgekiln import host, targets
 from edgekiln.api import cache, records, shapes
 from edgekiln.api.shapes import Shapes
 from edgekiln.api.source import Source
@@ -84,6 +84,8 @@ class Job:
         """A shape that is given is the image's if it could be, and otherwise the model's own."""
         if recipe is None:
             return self
+        from edgekiln import recipes  # Slow to import, and most models have none.
+
         outer = {n: s for n, s in self.shapes.items() if n == recipes.IMAGE and len(s) < 4}
         inner = {name: shape for name, shape in self.shapes.items() if name not in outer}
         source = replace(self.source, recipe=recipes.load(recipe), bare_shapes=inner)
@@ -112,7 +114,9 @@ class Job:
         """With a recipe, one compile serves images of every size, unless a shape is given."""
         if self.source.recipe is None or self.shapes:
             return self
-        return self.with_shapes({recipes.IMAGE: recipes.ANY_IMAGE})
+        from edgekiln.recipes import ANY_IMAGE, IMAGE
+
+        return self.with_shapes({IMAGE: ANY_IMAGE})
 
     def apart(self) -> tuple[Job, Halves | None]:
         """The bare model, at the size that any recipe feeds it, and that recipe's two halves."""

@@ -10,13 +10,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from edgekiln import hub, recipes
+from edgekiln import hub
 from edgekiln.api import shapes
 from edgekiln.api.contents import Contents
 from edgekiln.errors import InputError, ModelError
 
 if TYPE_CHECKING:
     from edgekiln.frontends.model import SourceModel
+    from edgekiln.recipes import Recipe
 
 _TFLITE_MARK = b"TFL3"
 
@@ -29,7 +30,7 @@ class Source:
     folder: Path | None = None
     fetch: Callable[[str], object] | None = None
     signature: str | None = None
-    recipe: recipes.Recipe | None = None
+    recipe: Recipe | None = None
     bare_shapes: shapes.Shapes = field(default_factory=dict)
     """Given for the model's own input, which a recipe hides."""
 

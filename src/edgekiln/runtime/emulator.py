@@ -6,8 +6,6 @@ compiler or linker is needed.
 """
 
 import struct
-import subprocess
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -82,6 +80,9 @@ class Emulator:
         return finished(m, status, frame, outputs)
 
     def _execute(self, program: bytearray, length: int) -> tuple[int, bytes]:
+        import subprocess  # Slow to import, and native runs need neither.
+        import tempfile
+
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model")
             path.write_bytes(program)

@@ -1,6 +1,5 @@
 """Whether this machine runs some code, and how."""
 
-import shutil
 import sys
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -27,4 +26,6 @@ def hosting(architecture: str, requires: Iterable[str]) -> Hosting:
 
 
 def qemu() -> str | None:
+    import shutil  # Slow to import, and native runs never need it.
+
     return shutil.which("qemu-aarch64") or shutil.which("qemu-aarch64-static")
