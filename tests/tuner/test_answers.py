@@ -17,7 +17,7 @@ HALO = {"size": (3, 3), "before": (1, 1), "after": (1, 1)}
 
 def sweep(s, machine, sizes=None):
     """Build until each answer has been given, in random company. Returns all the kernels' names."""
-    target = machine.but(l1_bytes=2 << 10, l2_bytes=machine.lanes << 13).target
+    target = machine.but(l1_bytes=s.pick(4, 32) << 10, l2_bytes=machine.lanes << 11).target
     graph, arrays, library = s.graph(), s.arrays(sizes), KernelLibrary(packs_alike=False)
     answers, left, kernels = {}, None, set()
     while left is None or answers:

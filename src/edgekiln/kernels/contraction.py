@@ -84,8 +84,15 @@ class ContractionKernel(FusedKernel):
         else:
             self.route = choose_route(target, left.dtype, data, total)
         self.instruction = i = self.route.instruction
+        is_stage = "scratch" in (self.left.view.buffer.kind, self.result.view.buffer.kind)
         self.tiling = tiling = tile_product(
-            sizes, i, target, site.threads, packs_alike=site.packs_alike, choices=site.choices
+            sizes,
+            i,
+            target,
+            site.threads,
+            packs_alike=site.packs_alike,
+            is_stage=is_stage,
+            choices=site.choices,
         )
         self.blocks = sizes.depth // tiling.depth if sizes.depth else 1
         self.weights: Weights

@@ -11,6 +11,8 @@ _FMA_LATENCY = 4
 _L2_BYTES_PER_CYCLE = 64  # These two are above the true rates, since most transfers overlap work.
 _FAR_BYTES_PER_CYCLE = 32
 _CYCLES_PER_TASK = 100
+_STEPS_TO_FINISH = 4
+_LINE = 64
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ class Costs:
     instruction: Instruction
     target: Target
     threads: int
+    is_stage: bool = False
+    """Whether it is part of a larger kernel, which keeps its data in the cache."""
 
     def panels(self, tile: Tile) -> int:
         return self.product.groups * ceil(self.product.channels, tile.channels)
@@ -79,6 +83,13 @@ class Costs:
         p = self.product
         return p.groups * p.channels * p.taps * p.depth * self.instruction.right.size
 
+    @property
+    def result_bytes(self) -> int:
+        p = self.product
+        return (
+            p.images * p.rows * p.width * p.groups * p.channels * self.instruction.accumulator.size
+        )
+
     def arithmetic(self, tile: Tile, rows: int) -> float:
         """For all channels of so many rows."""
         p, i = self.product, self.instruction
@@ -88,7 +99,10 @@ class Costs:
             for tall, tall_count in _pieces(ceil(length, i.m), tile.pixels // i.m)
             for wide, wide_count in _pieces(ceil(p.channels, i.n), tile.channels // i.n)
         )
-        return p.groups * runs * per_step * (p.taps * ceil(p.depth, i.k) + 4)
+        # Panels that end inside a cache line fetch it twice to store their results.
+        splits_lines = tile.channels < p.channels and tile.channels * i.accumulator.size % _LINE
+        finishing = _STEPS_TO_FINISH * (2 if splits_lines and not self.is_stage else 1)
+        return p.groups * runs * per_step * (p.taps * ceil(p.depth, i.k) + finishing)
 
     def total(self, tile: Tile, task: Task) -> float:
         """Of all threads, with the time that they wait for the last task and for memory."""
@@ -120,7 +134,9 @@ def _step_cycles(tall: int, wide: int) -> float:
     loads = tall + wide
     bound = max(tall * wide / _FMAS_PER_CYCLE, loads / _LOADS_PER_CYCLE, _FMA_LATENCY)
     # Loads cost a little even when they hide, and those of weights often come from L2.
-    return bound + 0.1 * tall + 0.2 * wide
+    # One vector wide, a tile is bound by its loads, and rows that hide no latency only slow them.
+    surplus = max(0, tall - _FMAS_PER_CYCLE * _FMA_LATENCY) if wide == 1 else 0
+    return bound + 0.1 * tall + 0.2 * wide + 0.5 * surplus
 
 
 def _pieces(total: int, size: int) -> list[tuple[int, int]]:

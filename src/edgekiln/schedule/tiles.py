@@ -46,14 +46,19 @@ def tile_product(
     threads: int,
     *,
     packs_alike: bool = False,
+    is_stage: bool = False,
     choices: Choices | None = None,
 ) -> Tiling:
-    """If it `packs_alike`, the panels' width and depth do not depend on the number of pixels."""
+    """If it `packs_alike`, the panels' width and depth do not depend on the number of pixels.
+
+    One that `is_stage` of a larger kernel is given its rows, and has no tasks of its own.
+    """
     p, i, pick = product, instruction, (choices or Choices()).pick
-    costs = Costs(p, i, target, threads)
-    layer = f"{i.name or 'plain'} {i.left} product of {p}"
+    costs = Costs(p, i, target, threads, is_stage)
+    layer = f"{i.name or 'plain'} {i.left} {'stage' if is_stage else 'product'} of {p}"
     tile = pick(f"{layer}: tile", _tiles(costs, packs_alike))
-    task = pick(f"{layer}: task", _tasks(costs, tile))
+    tasks = _tasks(costs, tile)
+    task = tasks[0] if is_stage else pick(f"{layer}: task", tasks)
     has_reuse = (packs_alike or task.rows * p.width > tile.pixels) and p.has_fixed_depth
     depths = _depths(costs, tile) if has_reuse else [p.depth]
     depths = depths[:1] if packs_alike else depths
@@ -74,7 +79,7 @@ def _tiles(costs: Costs, packs_alike: bool) -> Sequence[Tile]:
     tiles = list(_register_tiles(costs.target, i))
     if packs_alike:
         large = replace(p, images=1, rows=64, width=64, joins_rows=True)
-        usual = _tiles(replace(costs, product=large), False)[0]
+        usual = _tiles(Costs(large, i, costs.target, 1), False)[0]
         tiles = [tile for tile in tiles if tile.channels == usual.channels]
     cycles = {tile: costs.arithmetic(tile, p.rows) for tile in tiles}
     best, *others = sorted(tiles, key=lambda tile: (cycles[tile], tile))
@@ -84,7 +89,8 @@ def _tiles(costs: Costs, packs_alike: bool) -> Sequence[Tile]:
         # One that is larger than the layer makes the same code as one that fits.
         fits = tile.pixels < length + i.m and (packs_alike or tile.channels < p.channels + i.n)
         is_novel = sum(tile.channels == each.channels for each in found) < 2
-        if fits and is_novel and cycles[tile] <= _PLAUSIBLE * cycles[best]:
+        is_thin = tile.channels == i.n < best.channels
+        if fits and is_novel and not is_thin and cycles[tile] <= _PLAUSIBLE * cycles[best]:
             found.append(tile)
     return found[:_MOST_CANDIDATES]
 
@@ -136,10 +142,13 @@ def _depths(costs: Costs, tile: Tile) -> list[int]:
 
 def _orders(costs: Costs, tile: Tile, task: Task) -> list[str]:
     """With pixels outside, the result is written in order, but each tile reads all the weights."""
-    has_panels = min(task.channels, costs.product.channels) > tile.channels
-    if has_panels and costs.weight_bytes <= costs.target.l2_bytes // 2:
-        return [_PANELS_OUTSIDE, _PIXELS_OUTSIDE]
-    return [_PANELS_OUTSIDE]
+    target, has_panels = costs.target, min(task.channels, costs.product.channels) > tile.channels
+    if not has_panels or costs.weight_bytes > target.l1_bytes:
+        return [_PANELS_OUTSIDE]
+    is_streamed = costs.result_bytes > target.l2_bytes and not costs.is_stage
+    if is_streamed and costs.weight_bytes <= target.l1_bytes // 4:
+        return [_PIXELS_OUTSIDE, _PANELS_OUTSIDE]
+    return [_PANELS_OUTSIDE, _PIXELS_OUTSIDE]
 
 
 def _block_depth(depth: int, limit: int) -> int:
