@@ -24,9 +24,11 @@ class Stopwatch:
         return layer_seconds(build.executable, inputs)
 
     def whole(self, build: Build, inputs: Mapping[str, Array]) -> float:
-        start = self.now()
+        """A lone thread has a clock that leaves other programs out, unless it is too coarse."""
+        start, own_start = self.now(), time.thread_time()
         build.executable.run(inputs)
-        return self.now() - start
+        own, elapsed = time.thread_time() - own_start, self.now() - start
+        return own if build.executable.manifest.threads == 1 and 0 < own < elapsed else elapsed
 
 
 def race(
