@@ -16,6 +16,7 @@ from edgekiln.errors import Error
 _SUBJECTS = {
     "winograd": ["resnet50", "resnet18", "ppocr_v4_det"],
     "strips": ["efficientnet_lite0", "mediapipe_hand_landmark_lite", "deeplabv3_257_float"],
+    "restructuring": ["deeplabv3_257_float", "yolox_nano", "ppocr_v4_det"],
     "rows": ["minilm_l6_128"],
     "prefetch": ["resnet50", "resnet18", "minilm_l6_128"],
     "float-requantizing": ["mobilenet_v2_224_int8", "mlperf_tiny_vww_int8"],
