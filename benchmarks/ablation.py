@@ -15,6 +15,7 @@ from edgekiln.errors import Error
 # Each pair costs a compile, so a technique is tried only on models of the kind that it is for.
 _SUBJECTS = {
     "winograd": ["resnet50", "resnet18", "ppocr_v4_det"],
+    "strassen": ["resnet50"],
     "strips": ["efficientnet_lite0", "mediapipe_hand_landmark_lite", "deeplabv3_257_float"],
     "restructuring": ["deeplabv3_257_float", "yolox_nano", "ppocr_v4_det"],
     "rows": ["minilm_l6_128"],

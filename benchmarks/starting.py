@@ -47,7 +47,8 @@ for x in interpreter.get_input_details():
 interpreter.invoke()
 """,
 }
-_WITH_MUCH_WINOGRAD = ("resnet50", "resnet18")
+_WITH_LARGER_WEIGHTS = ("resnet50", "resnet18")
+_FAST_SCHEMES = ("winograd", "strassen")
 
 
 class Start(NamedTuple):
@@ -59,8 +60,8 @@ def rows(models: Sequence[Model], rounds: int) -> Iterator[list[str]]:
     yield ["Model", "Peer", "Cold (s)", "Cached (s)", "Peer (s)", "Peak (MiB)", "Peer (MiB)"]
     for model in models:
         yield [model.name, *_cells(model, (), rounds)]
-        if model.name in _WITH_MUCH_WINOGRAD:
-            yield [f"{model.name} without `winograd`", *_cells(model, ("winograd",), rounds)]
+        if model.name in _WITH_LARGER_WEIGHTS:
+            yield [f"{model.name}, plain weights", *_cells(model, _FAST_SCHEMES, rounds)]
 
 
 def first_result(

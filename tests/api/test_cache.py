@@ -10,7 +10,7 @@ import pytest
 
 import edgekiln as ek
 from edgekiln import compiler
-from edgekiln.api import cache
+from edgekiln.api import cache, contents
 from edgekiln.api.job import Job
 from tests.api.models import answer, convnet
 from tests.frontends.onnx_models import assert_same, random
@@ -80,6 +80,20 @@ def test_a_file_that_changes_after_it_is_hashed_is_not_cached_as_the_old_one(com
     with pytest.raises(ek.ModelError, match="changed while"):
         job.compile()
     assert compiles(convnet(seed=1))
+
+
+@pytest.mark.parametrize("size", [1, 8, 9, 24, 25, 61])
+def test_every_byte_counts_in_a_digest_however_it_is_read(size, tmp_path, monkeypatch):
+    monkeypatch.setattr(contents, "_BLOCK_BYTES", 8)
+    monkeypatch.setattr(contents, "_READ_BYTES", 4)
+    digests = set()
+    for place in range(size + 1):
+        (tmp_path / "file").write_bytes(data := bytes(i == place for i in range(size)))
+        digests |= {
+            contents.Contents.at(tmp_path / "file").digest,
+            contents.Contents.of(data).digest,
+        }
+    assert len(digests) == size + 1
 
 
 def test_a_model_may_come_through_a_pipe(compiles, tmp_path):

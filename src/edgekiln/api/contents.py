@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from edgekiln import host
 from edgekiln.errors import ModelError
 
 _HEAD_BYTES = 8
+_BLOCK_BYTES = 8 << 20
+_READ_BYTES = 256 << 10
 
 
 class Contents(NamedTuple):
@@ -22,17 +26,18 @@ class Contents(NamedTuple):
 
     @staticmethod
     def of(data: bytes) -> Contents:
-        return Contents(hashlib.sha256(data).hexdigest(), data[:_HEAD_BYTES], lambda: data)
+        digest = _digest(len(data), lambda count, start: data[start : start + count])
+        return Contents(digest, data[:_HEAD_BYTES], lambda: data)
 
     @staticmethod
     def at(path: Path) -> Contents:
         """All of the file is hashed every time, since its size and dates can hide a change."""
         with _blaming(path), path.open("rb") as file:
-            if not file.seekable():  # A pipe can be read only once.
+            size = os.fstat(file.fileno()).st_size
+            if not (size and file.seekable() and hasattr(os, "pread")):  # Such as a pipe.
                 return Contents.of(file.read())
             head, where = file.read(_HEAD_BYTES), path.absolute()
-            file.seek(0)
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            digest = _digest(size, partial(os.pread, file.fileno()))
 
         @cache
         def read() -> bytes:
@@ -44,6 +49,25 @@ class Contents(NamedTuple):
             return data
 
         return Contents(digest, head, read)
+
+
+def _digest(size: int, read: Callable[[int, int], bytes]) -> str:
+    """The SHA-256 of its blocks' SHA-256s, so that all cores can share the work."""
+
+    def of_block(first: int) -> bytes:
+        digest = hashlib.sha256()
+        for start in range(first, min(first + _BLOCK_BYTES, size), _READ_BYTES):
+            digest.update(read(_READ_BYTES, start))
+        return digest.digest()
+
+    blocks = range(0, size, _BLOCK_BYTES)
+    if len(blocks) >= 4:  # Fewer would not pay for the import.
+        from concurrent.futures import ThreadPoolExecutor
+
+        # The system may refuse a thread.
+        with suppress(RuntimeError), ThreadPoolExecutor(host.usable_cores()) as pool:
+            return hashlib.sha256(b"".join(pool.map(of_block, blocks))).hexdigest()
+    return hashlib.sha256(b"".join(map(of_block, blocks))).hexdigest()
 
 
 @contextmanager
