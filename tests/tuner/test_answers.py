@@ -9,15 +9,16 @@ from edgekiln.compiler import compile_graph
 from edgekiln.symbolic import symbol
 from tests.harness import MACHINES, compare
 from tests.kernels.test_quantized import ROUTES, bytes_input, layer
+from tests.kernels.test_strips import inverted_residual
 
 pytestmark = pytest.mark.seeds(1)
 
 HALO = {"size": (3, 3), "before": (1, 1), "after": (1, 1)}
 
 
-def sweep(s, machine, sizes=None):
-    """Build until each answer has been given, in random company. Returns all the kernels' names."""
-    target = machine.but(l1_bytes=s.pick(4, 32) << 10, l2_bytes=machine.lanes << 11).target
+def sweep(s, machine, sizes=None, topic="", **caches):
+    """Build until each answer has been given, in random company. Returns the kernels' names."""
+    target = machine.but(**{"l1_bytes": 4 << 10, "l2_bytes": machine.lanes << 11} | caches).target
     graph, arrays, library = s.graph(), s.arrays(sizes), KernelLibrary(packs_alike=False)
     answers, left, kernels = {}, None, set()
     while left is None or answers:
@@ -25,7 +26,7 @@ def sweep(s, machine, sizes=None):
         program = compile_graph(graph, target, machine.threads, library=library, choices=choices)
         compare(program.package, graph, arrays)
         kernels |= {each.kernel for each in program.package.manifest.layers}
-        left = left or {question: each[1:] for question, each in choices.asked.items()}
+        left = left or {q: each[1:] for q, each in choices.asked.items() if topic in q}
         taken = [(q, x) for q, x in answers.items() if x in choices.asked.get(q, ())]
         assert taken or not answers
         for question, answer in taken:
@@ -63,11 +64,19 @@ def test_float_layers(sketch, make, full):
     assert len(sweep(sketch, machine)) > 2
 
 
+def test_both_loop_orders(sketch, full):
+    s, machine = sketch, some_machine(sketch, MACHINES, full)
+    x = s.data(1, 2 * s.between(2, 5), s.between(3, 5), s.around(7))
+    s.keep(s.conv(x, 2 * s.around(9 * machine.lanes), size=s.pick((1, 1), (1, 2)), groups=2))
+    kernels = sweep(s, machine._replace(threads=1), topic="order", l1_bytes=64 << 10)
+    assert {"pixels outside" in kernel for kernel in kernels} == {True, False}
+
+
 def test_integer_layers(sketch, full):
     s, machine = sketch, some_machine(sketch, ROUTES, full)
     x = bytes_input(s, 1, s.pick(61, 64), s.between(4, 6), s.around(5))
     s.keep(layer(s, x, s.around(4 * machine.lanes), s.pick((1, 1), (2, 1))))
-    assert len(sweep(s, machine)) > 2
+    assert len(sweep(s, machine, l1_bytes=s.pick(2, 32) << 10)) > 2
 
 
 def test_a_range_of_sizes(sketch):
@@ -76,13 +85,21 @@ def test_a_range_of_sizes(sketch):
     sweep(s, MACHINES["avx2x1"], {"n": s.between(1, 12)})
 
 
-def test_chains_and_other_algorithms(sketch, full):
-    if not full:
-        pytest.skip("the search's own tests check such a model's outputs")
+@pytest.mark.parametrize("name", ["F(", "7/8"], ids=["winograd", "strassen"])
+def test_methods(sketch, name, full):
     s, machine = sketch, some_machine(sketch, MACHINES, full)
-    x = s.conv(s.data(1, 16, s.between(30, 40), s.around(12)), 16, **HALO)
-    s.keep(s.conv(s.conv(s.conv(x, 96), 96, groups=96, **HALO), 24))
-    sweep(s, machine)
+    channels, window = (32, HALO) if name == "F(" else (256, {})
+    x = s.map("max", s.data(1, channels, s.around(12), s.around(12)), 0)
+    s.keep(s.conv(x, channels, **window))
+    kernels = sweep(s, machine, topic="method", l2_bytes=512 << 10)
+    assert any(name in kernel for kernel in kernels)
+
+
+def test_strips(sketch, full):
+    s, machine = sketch, some_machine(sketch, MACHINES, full)
+    s.keep(inverted_residual(s, s.data(1, 8, s.between(90, 100), s.around(28)), (2, 2)))
+    kernels = sweep(s, machine, topic="strips", l1_bytes=32 << 10, l2_bytes=128 << 10)
+    assert {" + " in kernel for kernel in kernels} == {True, False}
 
 
 def test_answers_cannot_change_how_a_family_packs_its_weights(sketch):
