@@ -99,6 +99,21 @@ def test_sums_of_depthwise_layers_are_exact(sketch, machine):
     s.check(machine)
 
 
+@pytest.mark.parametrize("size", [3, 5])
+def test_depthwise_layers_walk_along_rows(sketch, machine, size):
+    """Whole vectors have their lanes in another order, and few channels take several rows."""
+    s, padding = sketch, (size // 2,) * 2
+    for channels in (s.pick(1, 2) * machine.lanes, s.around(4 * machine.lanes, 5 * machine.lanes)):
+        x = bytes_input(s, s.pick(1, 2), channels, s.between(5, 12), s.pick(1, 2, 3, 7, 8))
+        window = {"before": padding, "after": padding, "strides": (s.pick(1, 2), s.pick(1, 2))}
+        sums = layer(s, x, channels, (size, size), groups=channels, **window)
+        shape = [s.pick(1, dim, dim) for dim in sums.shape]
+        other = s.apply(ops.Recode(DType.i32), bytes_input(s, *shape))
+        s.keep(requantized(s, s.map("add", sums, other), 1, size * size))
+    is_interleaved = bool(machine.target.instructions)
+    assert any("walking" in each.kernel for each in s.check(machine)) == is_interleaved
+
+
 def test_a_network_of_varying_size(sketch, machine):
     s, same = sketch, {"before": (1, 1), "after": (1, 1)}
     x = s.data(1, 3, symbol("h", 4, 12), 7, dtype=DType.i8)

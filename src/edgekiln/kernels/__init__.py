@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from edgekiln.errors import CompilerError
 from edgekiln.kernels.convolution import ConvKernel
-from edgekiln.kernels.depthwise import DepthwiseKernel, LiveDepthwiseKernel
+from edgekiln.kernels.depthwise import LiveDepthwiseKernel
 from edgekiln.kernels.kernel import Box, FusedKernel, Kernel
 from edgekiln.kernels.mapping import MapKernel
 from edgekiln.kernels.matmul import MatMulKernel
@@ -18,6 +18,7 @@ from edgekiln.kernels.sliding import PoolKernel
 from edgekiln.kernels.sorting import SortKernel
 from edgekiln.kernels.strips import RowsKernel, StripsKernel
 from edgekiln.kernels.suppressing import SuppressKernel
+from edgekiln.kernels.walking import WalkingKernel
 from edgekiln.ops import (
     Accumulate,
     Call,
@@ -53,7 +54,7 @@ def _generator(op: Fused) -> type[FusedKernel]:
         return MapKernel
     match anchor.op:
         case Conv(groups=groups) if groups > 1 and anchor.inputs[1].shape[1] == 1:
-            return LiveDepthwiseKernel if anchor.inputs[1].constant is None else DepthwiseKernel
+            return LiveDepthwiseKernel if anchor.inputs[1].constant is None else WalkingKernel
         case Conv():
             return ConvKernel
         case MatMul():

@@ -4,11 +4,12 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
-from edgekiln.dtypes import DType
+from edgekiln.dtypes import Array, DType
 from edgekiln.ir import Index
+from edgekiln.kernels.interleaving import interleaved
 from edgekiln.kernels.memory import lane
 from edgekiln.kernels.sliding import SlidingKernel
-from edgekiln.loops import Value, Variable, joined
+from edgekiln.loops import Value, Variable
 from edgekiln.loops.matrix import multiply_accumulate
 from edgekiln.ops import with_axis
 from edgekiln.schedule.instructions import choose_route
@@ -47,9 +48,13 @@ class DepthwiseKernel(SlidingKernel):
         x, weights = self.anchor.inputs
         assert weights.constant is not None
         data, target = weights.constant[:, 0], self.site.target
-        self.instruction = i = choose_route(
-            target, x.dtype, data, self.dtype, lanewise=True
-        ).instruction
+        route = choose_route(target, x.dtype, data, self.dtype, lanewise=True)
+        self.instruction = route.instruction
+        self.pack(data)
+
+    def pack(self, data: Array) -> None:
+        """`data` is [channel, row, column]."""
+        i = self.instruction
         self.lanes, self.steps = i.n, -(-self.rows.size // i.k)
         # [vector][step][column][lane][k], so that a tile reads its weights in one run.
         data = np.pad(data, [(0, -len(data) % i.n), (0, -self.rows.size % i.k), (0, 0)])
@@ -64,7 +69,7 @@ class DepthwiseKernel(SlidingKernel):
         return super().row_steps(y) if k == 1 else iter(range(0, self.rows.size, k))
 
     def total(self, lanes: int) -> Value:
-        return super().total(lanes if self.instruction.k == 1 else self.lanes)
+        return super().total(lanes if self.instruction.k == 1 else self.instruction.n)
 
     def data(self, index: Index, y: Dim, row: Dim, lanes: int) -> Value:
         i, last = self.instruction, self.source.view.shape[2] - 1
@@ -73,8 +78,7 @@ class DepthwiseKernel(SlidingKernel):
         assert isinstance(row, int)
         lines = (self.rows.source(y, tap) for tap in range(row, min(row + i.k, self.rows.size)))
         places = (with_axis(index, 2, maximum(0, minimum(line, last))) for line in lines)
-        vectors = [self.source.load(place, lanes).widened(i.n, 0) for place in places]
-        return _interleaved(vectors, i.k)
+        return interleaved(i, [self.source.load(place, lanes) for place in places])[0]
 
     def weight(self, y: Dim, row: Dim, column: Dim, channel: Dim, lanes: int) -> Value:
         i = self.instruction
@@ -105,12 +109,3 @@ class DepthwiseKernel(SlidingKernel):
             )
 
         return (below(stop) & ~below(start)).convert(DType.u32)
-
-
-def _interleaved(rows: list[Value], k: int) -> Value:
-    """Missing rows meet zero weights, so they hold whatever is cheapest."""
-    first, n = rows[0], rows[0].lanes
-    if len(rows) == 1:
-        return first.reinterpret(first.dtype.unsigned).convert(DType.u32).reinterpret(first.dtype)
-    picks = [min(t, len(rows) - 1) * n + j for j in range(n) for t in range(k)]
-    return joined(rows).shuffle(picks)

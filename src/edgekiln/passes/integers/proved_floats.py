@@ -56,8 +56,7 @@ def requantize_by_floats(b: Rewriter, node: Node) -> Replacement:
             if is_signed:
                 offset = (whole < -shift.reshape(scales.shape)).select(*offsets)
             steps = real.map("fma", factor, offset).cast(DType.i32, fits=True)
-            dtype = DType.u8 if op.dtype.size == 1 else op.dtype
-            held = steps.narrowed(dtype, 0, op.most - op.least)
+            held = steps.narrowed(op.dtype.unsigned, 0, op.most - op.least)
             return b.apply(Recode(op.dtype, op.least), held.value)
     return None
 
