@@ -11,6 +11,7 @@ from edgekiln.dtypes import DType
 from edgekiln.ir import evaluate
 from edgekiln.passes import in_integers, pipeline, run_passes
 from edgekiln.schedule.instructions import choose_route
+from edgekiln.schedule.pairing import pair_steps
 from edgekiln.symbolic import symbol
 from tests.harness import MACHINES, Machine, build, compare, on_host
 
@@ -139,6 +140,83 @@ def test_narrow_sums_at_the_very_limit(sketch, name):
             assert narrow_steps == (steps // 2 if excess else steps)
             s.keep(s.apply(ops.MatMul(), x, s.constant(data)))
     s.check(Machine(target))
+
+
+def with_outliers(s, *shape):
+    """Small weights, and a few runs of the largest, which overflow 16 bits if left as they are."""
+    data = (s.numbers(shape) * 12).astype(np.int16)
+    along_k = np.moveaxis(data, 1 if len(shape) == 4 else 0, -1)
+    for _ in range(data.size // 1500 + 1):
+        *place, k = (s.between(0, dim - 1) for dim in along_k.shape)
+        along_k[(*place, slice(k, k + s.pick(1, 2, 3)))] = s.pick(-128, 127, 128, 65, -255, 255)
+    return s.constant(data)
+
+
+@pytest.mark.parametrize("name", ["sse4x1", "avx2x3", "avx512x1"])
+def test_paired_steps_are_exact_beside_large_weights(sketch, name):
+    s, machine = sketch, ROUTES[name].but(l2_bytes=1 << 14)
+    for size, groups in (1, 1), (3, 1), (2, 2):
+        depth, outputs = s.pick(96, 100, 192), s.around(machine.lanes, 3 * machine.lanes)
+        x = centred(s, bytes_input(s, 1, depth * groups, 4, s.between(4, 13)))
+        op = ops.Conv(size=(size, size), groups=groups, before=(size // 2,) * 2)
+        s.keep(s.apply(op, x, with_outliers(s, outputs * groups, depth, size, size)))
+    brightest = s.apply(ops.Recode(DType.i16), s.given(np.full((11, 512), 255, np.uint8)))
+    s.keep(s.apply(ops.MatMul(), brightest, with_outliers(s, 512, 33)))
+    assert operand_types(s.graph(), machine.target).count(DType.u8) >= 2
+    s.check(machine)
+
+
+@pytest.mark.parametrize("spread", [1, 30, 300])
+def test_pairs_add_up_to_the_weights_and_cannot_overflow(sketch, spread):
+    i = targets.find("x86-avx2").instructions[0]
+    data = (sketch.numbers((5, 13, 32)) * spread).clip(-255, 255).astype(np.int16)
+    starts, steps, paired = pair_steps(data, i)
+    total, runs = np.zeros_like(data), np.repeat(np.arange(5), np.diff(starts))
+    np.add.at(total, (runs[:, None], steps), paired)
+    np.testing.assert_array_equal(total, data)
+    products = 255 * paired.astype(int).reshape(-1, 2, 16, 2)
+    assert products.clip(0).sum((1, 3)).max() < 2**15
+    assert products.clip(None, 0).sum((1, 3)).min() >= -(2**15)
+
+
+def operand_types(graph, target):
+    """Of the data that each convolution or product multiplies."""
+    before_layouts = itertools.takewhile(lambda each: each.name != "lower", pipeline(target))
+    nodes = run_passes(graph, tuple(before_layouts)).nodes
+    return [node.inputs[0].dtype for node in nodes if isinstance(node.op, ops.Conv | ops.MatMul)]
+
+
+@pytest.mark.parametrize("name", ["x86-avx-vnni", "cortex-a76"])
+def test_inner_layers_multiply_bytes(sketch, name):
+    s = sketch
+    x = bytes_input(s, 1, 8, 4, 4)
+    for _ in range(3):
+        data = s.constant(extremes(s, (8, 8, 1, 1), -128, 127, DType.i16))
+        x = requantized(s, s.apply(ops.Conv(size=(1, 1)), centred(s, x), data), 1, 8)
+    s.keep(x)
+    assert [dtype.size for dtype in operand_types(s.graph(), targets.find(name))] == [1, 1, 1]
+
+
+def test_adding_in_one_step_is_right_for_every_pair(sketch):
+    s, machine = sketch, MACHINES["avx2x1"]
+    levels = np.arange(-128, 128, dtype=np.int8)
+    operands = s.given(levels[:, None]), s.given(levels[None])
+
+    def scaled(x, scale, *result):
+        return s.apply(ops.Requantize("twice", *result), x, s.constant(np.full((1, 1), scale)))
+
+    for _ in range(8):
+        x, y = (s.apply(ops.Recode(DType.i32, s.between(-127, 128)), x) for x in operands)
+        fine = scaled(
+            s.map("mul", y, 2**20), s.random.random() / 2, DType.i32, 0, *DType.i32.limits
+        )
+        total, zero = s.map(s.pick("add", "sub"), s.map("mul", x, 2**19), fine), s.between(-128, 99)
+        scale = s.random.uniform(0.3, 3) / 2**19
+        s.keep(scaled(total, scale, DType.i8, zero, s.pick(zero, -128), 127))
+    lowered = run_passes(s.graph(), pipeline(machine.target))
+    bodies = (node.op.body for node in lowered.nodes if isinstance(node.op, ops.Fused))
+    assert sum(node.op == ops.Map("mul_high") for body in bodies for node in body.nodes) <= 6
+    s.check(machine)
 
 
 @pytest.mark.parametrize("least", [-128, -3], ids=["signed", "rectified"])

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 from edgekiln import ops
+from edgekiln.choices import Choices
+from edgekiln.compiler import compile_graph
 from edgekiln.dtypes import DType
 from edgekiln.symbolic import symbol
+from tests.harness import compare
 
 pytestmark = pytest.mark.seeds(1)
 
@@ -75,6 +78,21 @@ def test_depthwise_convolution(sketch, machine):
         window, x = window_and_data(sketch, channels)
         sketch.keep(sketch.conv(x, channels * multiplier, groups=channels, **window))
     sketch.check(machine)
+
+
+def test_float_depthwise_layers_walk_if_tuning_says_so(sketch, machine):
+    class Walking(Choices):
+        def pick(self, question, candidates):
+            return "walk" if "walk" in candidates else candidates[0]
+
+    s = sketch
+    for channels in (machine.lanes // 2, s.around(machine.lanes, 2 * machine.lanes)):
+        window, x = window_and_data(s, channels)
+        s.keep(s.conv(x, channels, groups=channels, **window))
+        s.keep(s.conv(s.data(1, channels, 7, 9), channels, groups=channels, **same(3)))
+    package = compile_graph(s.graph(), machine.target, machine.threads, choices=Walking()).package
+    assert any("walking" in layer.kernel for layer in package.manifest.layers)
+    compare(package, s.graph(), s.arrays())
 
 
 def test_weights_that_arrive_at_run_time(sketch, machine):

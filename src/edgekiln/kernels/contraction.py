@@ -21,12 +21,13 @@ from edgekiln.dtypes import Array, DType
 from edgekiln.ir import Index
 from edgekiln.kernels.kernel import Box, FusedKernel
 from edgekiln.kernels.memory import Memory, lane
+from edgekiln.kernels.paired import PairedWeights
 from edgekiln.kernels.panels import LiveWeights, PackedWeights, Panel, Weights
 from edgekiln.loops import Span, Value, Variable, joined
 from edgekiln.loops.matrix import multiply_accumulate, spread
 from edgekiln.ops import with_axis
 from edgekiln.ops.bounds import bounds_of
-from edgekiln.schedule.instructions import Route, choose_route
+from edgekiln.schedule.instructions import Route, choose_route, paired_route
 from edgekiln.schedule.tiles import Product, tile_product
 from edgekiln.symbolic import Dim, ceil_div, maximum, product, typical, upper
 
@@ -83,6 +84,8 @@ class ContractionKernel(FusedKernel):
             self.route = Route(target.plain_instruction(left.dtype, right.dtype, total))
         else:
             self.route = choose_route(target, left.dtype, data, total)
+            if self.route.instruction.k == 1:
+                self.route = paired_route(target, left.dtype, data, total) or self.route
         self.instruction = i = self.route.instruction
         is_stage = "scratch" in (self.left.view.buffer.kind, self.result.view.buffer.kind)
         self.tiling = tiling = tile_product(
@@ -95,9 +98,11 @@ class ContractionKernel(FusedKernel):
             choices=site.choices,
         )
         self.blocks = sizes.depth // tiling.depth if sizes.depth else 1
-        self.weights: Weights
+        self.weights: Weights | PairedWeights
         if data is None:
             self.weights = LiveWeights(self.memory(right), self.weight_index, i.n, tiling.depth)
+        elif self.route.is_paired:
+            self.weights = PairedWeights(site, data, i, tiling)
         else:
             # Weights that few pixels share come from far memory, so their size is what counts.
             is_streamed = sizes.images * sizes.rows * sizes.width <= _MOST_PIXELS_FOR_STREAMING
@@ -167,31 +172,36 @@ class ContractionKernel(FusedKernel):
     def _accumulate(
         self, sums: list[list[Variable]], tile: Tile, panel: Panel, prefetch: Callable[[], None]
     ) -> None:
-        i = self.instruction
+        i, weights = self.instruction, self.weights
         depth = self.tiling.depth if self.blocks > 1 else self.depth
+        block = panel.block * depth
         for tap in tile.taps():
+            if isinstance(weights, PairedWeights):
+                for channels, columns in weights.pairs(panel, tap.number):
+                    self._multiply(sums, tap, block, [(k, i.k) for k in channels], columns)
+                continue
             for start, count in self.b.tiles(Span(0, depth), _UNROLLED_STEPS * i.k):
                 prefetch()
                 flush = self.route.steps * i.k
                 for first in range(0, count, flush):
                     steps = range(first, min(first + flush, count), i.k)
                     runs = [(start + step, min(i.k, count - step)) for step in steps]
-                    self._multiply(sums, tap, panel, panel.block * depth, runs)
+                    columns = [
+                        [weights.load(panel, tap.number, k, offset) for k, _ in runs]
+                        for offset in range(0, panel.width, i.n)
+                    ]
+                    self._multiply(sums, tap, block, runs, columns)
 
     def _multiply(
         self,
         sums: list[list[Variable]],
         tap: Tap,
-        panel: Panel,
         block: Dim,
         runs: list[tuple[Dim, int]],
+        columns: list[list[Value]],
     ) -> None:
         """Each run is a step's first input channel within the block, and how many it has."""
         i = self.instruction
-        columns = [
-            [self.weights.load(panel, tap.number, k, offset) for k, _ in runs]
-            for offset in range(0, panel.width, i.n)
-        ]
         for number, row in enumerate(sums):
             sources = [tap.sources.get(number * i.m + r) for r in range(i.m)]
             if any(source is not None for source in sources):

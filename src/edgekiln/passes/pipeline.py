@@ -19,7 +19,14 @@ from edgekiln.passes import (
     transposes,
     windows,
 )
-from edgekiln.passes.integers import codes, contractions, proved_floats, recoding, scaling
+from edgekiln.passes.integers import (
+    codes,
+    contractions,
+    proved_floats,
+    proved_sums,
+    recoding,
+    scaling,
+)
 from edgekiln.passes.manager import Pass, rewriting, run_passes
 from edgekiln.targets import Target
 
@@ -66,6 +73,9 @@ def _for_integers(target: Target, choices: Choices) -> tuple[Pass, ...]:
         Pass("choose_codes", partial(codes.choose_codes, target=target)),
         rewriting("write_codes", cleanup.fold_constants, *tidy),
         rewriting("choose_instructions", *tidy, *contractions.rules(target)),
+        # Any earlier, a layer's bytes would be i16 before it had chosen to take them as they are.
+        rewriting("round_into_codes", recoding.recode_when_rounding),
+        rewriting("shorten_sums", proved_sums.add_in_one_step),
         rewriting("lower_scaling", *no_ops.RULES, recoding.idle_recode, *proved, *scaling.RULES),
     )
 

@@ -9,12 +9,15 @@ from edgekiln.dtypes import Array, DType
 from edgekiln.targets import Instruction, Target
 
 _STEPS_PER_FLUSH = (4, 2, 1)
+_HEAVIEST = 255  # Each bit more would double the steps that a weight is split into.
 
 
 class Route(NamedTuple):
     instruction: Instruction
     steps: int = 1
     """How many of its products may gather in partial sums before those are flushed."""
+    is_paired: bool = False
+    """Whether that takes the order of steps that `pairing` finds."""
 
 
 def choose_route(
@@ -34,6 +37,19 @@ def choose_route(
             # The operands of all those steps are in registers together.
             return Route(replace(i, spare_registers=i.spare_registers + steps), steps)
     return Route(target.plain_instruction(*types))
+
+
+def paired_route(target: Target, left: DType, weights: Array, accumulator: DType) -> Route | None:
+    """One with narrow partial sums that is exact for any weights, though slow for large ones."""
+    for i in target.instructions:
+        if not i.partial or (i.left, i.accumulator) != (left, accumulator) or not weights.size:
+            continue
+        heaviest = max(-int(weights.min()), int(weights.max()))
+        if weights.shape[-1] % i.k == 0 and heaviest <= _HEAVIEST:
+            # Two steps must suit each other in every channel of a panel, so panels are narrow.
+            narrow = replace(i, spare_registers=i.spare_registers + 2, most_abreast=1)
+            return Route(narrow, 2, is_paired=True)
+    return None
 
 
 def steps_per_flush(weights: Array, instruction: Instruction) -> int:

@@ -99,7 +99,7 @@ def _register_tiles(target: Target, i: Instruction) -> Iterator[Tile]:
     """Those whose sums fit beside a row of weights and one operand."""
     size = ceil(i.m * i.n * i.accumulator.size, target.vector_bytes)
     free = target.registers // size - 1 - max(i.spare_registers, not target.has_fma)
-    for wide in range(1, 9):
+    for wide in range(1, i.most_abreast + 1):
         for tall in range(1, min(_MOST_ROWS, free // wide - 1) + 1):
             yield Tile(tall * i.m, wide * i.n)
 

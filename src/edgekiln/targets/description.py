@@ -25,6 +25,8 @@ class Instruction:
     """A narrower type that products pass through, and can overflow. Each sum has several of these,
     which share its k products evenly, and they may gather several steps before they are flushed."""
     spare_registers: int = 0
+    most_abreast: int = 8
+    """How many of it a register tile may have side by side."""
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,15 @@ from edgekiln.ops import Conv, MatMul, Pad, Recode
 from edgekiln.ops.bounds import bounds_of
 from edgekiln.passes.integers.term import Term
 from edgekiln.passes.rewrite import Replacement, Rewriter, Rule, rule
-from edgekiln.schedule.instructions import choose_route
+from edgekiln.schedule.instructions import choose_route, paired_route
+from edgekiln.schedule.pairing import growth
+from edgekiln.symbolic import typical
 from edgekiln.targets import Instruction, Target
 
 _BYTES = (DType.u8, DType.i8)
+_LEAST_PAIRED_DEPTH = 48  # Shorter lists spend too much on their loops.
+_LEAST_PAIRED_PIXELS = 9  # With fewer, reading the weights takes the time.
+_MOST_GROWTH = 1.15  # A paired step is about 1.3 times as fast as the same work in 16 bits.
 
 
 def centred_bytes(node: Node) -> tuple[Value, Recode] | None:
@@ -26,6 +31,25 @@ def centred_bytes(node: Node) -> tuple[Value, Recode] | None:
 
 def byte_instruction(node: Node, target: Target) -> Instruction | None:
     """The instruction on bytes, if the target has one that is exact for the node's weights."""
+    return _in_order(node, target) or _in_pairs(node, target)
+
+
+def _in_pairs(node: Node, target: Target) -> Instruction | None:
+    """Narrow sums by way of `pairing`, if that adds fewer steps than it saves time."""
+    weights, op = node.inputs[1], node.op
+    if (data := weights.constant) is None or not data.size:
+        return None
+    data = np.moveaxis(data, 1, -1) if isinstance(op, Conv) else data.swapaxes(-1, -2)
+    data = data if isinstance(op, Conv) else data.reshape(-1, data.shape[-1])
+    depth, pixels = data.shape[-1], typical(node.result.type.size) // len(data)
+    route = paired_route(target, DType.u8, data, DType.i32)
+    if not route or depth < _LEAST_PAIRED_DEPTH or pixels < _LEAST_PAIRED_PIXELS:
+        return None
+    i = route.instruction
+    return i if growth(data.reshape(len(data), -1, depth), i) <= _MOST_GROWTH else None
+
+
+def _in_order(node: Node, target: Target) -> Instruction | None:
     weights = node.inputs[1]
     if weights.constant is None or not bounds_of(weights).fit(DType.i8):
         return None
@@ -58,7 +82,8 @@ def rules(target: Target) -> tuple[Rule, ...]:
             return None
         code = code_for(instruction, x)
         x, zero = b.apply(code, x), code.offset - centre.offset
-        sums = _contracted(b, node.op, x, weights.astype(np.int8), zero, instruction)
+        stored = np.int8 if bounds_of(node.inputs[1]).fit(DType.i8) else np.int16
+        sums = _contracted(b, node.op, x, weights.astype(stored), zero, instruction)
         return (Term(b, sums) + (-zero * _totals(node, weights)).astype(np.int32)).value
 
     @rule(Conv | MatMul)

@@ -108,4 +108,4 @@ def widen_for_each_reader(graph: Graph) -> Graph:
     return b.finish({name: values[x] for name, x in graph.outputs.items()}).without_dead_nodes()
 
 
-RULES = (idle_recode, merge_recodes, recode_when_rounding, merge_integer_constants)
+RULES = (idle_recode, merge_recodes, merge_integer_constants)
