@@ -52,7 +52,7 @@ def tune(
     known = (records.read(path, machine) if os.path.exists(path) else None) or {}
     builder, journal = Builder(job, inputs), Journal(job, machine)
     untuned, whole = builder.untuned, partial(watch.whole, inputs=builder.inputs)
-    longest_step = watch.now() - start
+    longest_step = (watch.now() - start) / 2  # Later builds reuse its passes and many kernels.
 
     def build(answers: Mapping[str, str], otherwise: Build) -> Build:
         is_new = any(answers.get(q) != otherwise.answers.get(q) for q in otherwise.choices.asked)
