@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+import os
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -12,10 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from edgekiln import host, recipes, targets
-from edgekiln.api import cache, shapes
+from edgekiln import host, targets
+from edgekiln.api import cache, records, shapes
 from edgekiln.api.shapes import Shapes
 from edgekiln.api.source import Source
+from edgekiln.choices import Choices
 from edgekiln.dtypes import Array
 from edgekiln.errors import InputError, UnsupportedError, ValuesNeeded
 from edgekiln.package import Package
@@ -56,6 +59,7 @@ class Job:
     values: Mapping[str, bytes] = field(default_factory=dict)
     """Of the small inputs that decide shapes. The code is right for these alone."""
     family: Family | None = None
+    choices: Choices = field(default_factory=Choices)
 
     @staticmethod
     def of(
@@ -80,16 +84,39 @@ class Job:
         """A shape that is given is the image's if it could be, and otherwise the model's own."""
         if recipe is None:
             return self
+        from edgekiln import recipes  # Slow to import, and most models have none.
+
         outer = {n: s for n, s in self.shapes.items() if n == recipes.IMAGE and len(s) < 4}
         inner = {name: shape for name, shape in self.shapes.items() if name not in outer}
         source = replace(self.source, recipe=recipes.load(recipe), bare_shapes=inner)
         return replace(self, source=source, shapes=outer)
 
+    def without(self, techniques: object) -> Job:
+        names = [techniques] if isinstance(techniques, str) else techniques
+        if not isinstance(names, Collection) or not all(isinstance(x, str) for x in names):
+            raise InputError(f"without takes the names of techniques, not {techniques!r}")
+        return replace(self, choices=Choices(frozenset(names), self.choices.answers))
+
+    def tuned(self, file: object = None) -> Job:
+        """With the answers for this machine from a file of records, or the default one."""
+        if not isinstance(file, str | os.PathLike | None):
+            raise InputError(f"tuning takes the path of a file of records, not {file!r}")
+        path = records.default_path() if file is None else Path(os.fsdecode(file))
+        if not self.choices.allows("tuning") or (file is None and not os.path.exists(path)):
+            return self
+        machine = records.Machine.running(self.target, self.threads)
+        answers = records.read(path, machine)
+        if answers is None and file is not None:
+            warnings.warn(f"{str(path)!r} has no tuning records for {machine}", stacklevel=3)
+        return replace(self, choices=Choices(self.choices.without, answers or {}))
+
     def for_any_image(self) -> Job:
         """With a recipe, one compile serves images of every size, unless a shape is given."""
         if self.source.recipe is None or self.shapes:
             return self
-        return self.with_shapes({recipes.IMAGE: recipes.ANY_IMAGE})
+        from edgekiln.recipes import ANY_IMAGE, IMAGE
+
+        return self.with_shapes({IMAGE: ANY_IMAGE})
 
     def apart(self) -> tuple[Job, Halves | None]:
         """The bare model, at the size that any recipe feeds it, and that recipe's two halves."""
@@ -165,7 +192,7 @@ class Job:
         return in_fixed_point(graph) if self.rounding else graph
 
     def cached(self) -> Package | None:
-        package = cache.get(self._key())
+        package = cache.get(self.key())
         recorded = package.manifest.external_data if package else {}
         return package if self.source.external_digests(recorded) == recorded else None
 
@@ -177,17 +204,19 @@ class Job:
         graph, library = self.graph(), self.family.library if self.family else None
         with stage() as progress:
             package = compile_graph(
-                graph, self.target, self.threads, progress, None, library
+                graph, self.target, self.threads, progress, None, library, self.choices
             ).package
         package = replace(package, manifest=replace(package.manifest, external_data=external))
-        cache.put(self._key(), package)
+        cache.put(self.key(), package)
         return package
 
-    def _key(self) -> str:
+    def key(self) -> str:
+        """Names its entry in the cache."""
         target = {**vars(self.target), "requires": sorted(self.target.requires)}
         inputs: tuple[object, ...]
         inputs = sorted(self.shapes.items()), sorted(self.values.items()), bool(self.family)
         inputs += self.source.recipe, self.source.bare_shapes, self.rounding
+        inputs += sorted(self.choices.without), sorted(self.choices.answers.items())
         return cache.key(self.source.digest, self.source.signature, inputs, target, self.threads)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from edgekiln.errors import CompilerError
 from edgekiln.kernels.convolution import ConvKernel
-from edgekiln.kernels.depthwise import DepthwiseKernel, LiveDepthwiseKernel
+from edgekiln.kernels.depthwise import LiveDepthwiseKernel
 from edgekiln.kernels.kernel import Box, FusedKernel, Kernel
 from edgekiln.kernels.mapping import MapKernel
 from edgekiln.kernels.matmul import MatMulKernel
@@ -12,11 +12,13 @@ from edgekiln.kernels.memory import Memory
 from edgekiln.kernels.reducing import ReduceKernel, SoftmaxKernel
 from edgekiln.kernels.sampling import SampleKernel
 from edgekiln.kernels.sequential import AccumulateKernel, ScatterKernel
+from edgekiln.kernels.shortcuts import shortcut
 from edgekiln.kernels.site import Argument, Site
 from edgekiln.kernels.sliding import PoolKernel
 from edgekiln.kernels.sorting import SortKernel
 from edgekiln.kernels.strips import RowsKernel, StripsKernel
 from edgekiln.kernels.suppressing import SuppressKernel
+from edgekiln.kernels.walking import WalkingKernel
 from edgekiln.ops import (
     Accumulate,
     Call,
@@ -44,7 +46,7 @@ def make_kernel(site: Site, op: Call, operands: Sequence[Memory], result: Memory
     if isinstance(op, Rows):
         return RowsKernel(site, op, operands, result, make_kernel)
     assert isinstance(op, Fused)
-    return _generator(op)(site, op, operands, result)
+    return shortcut(site, op, operands, result) or _generator(op)(site, op, operands, result)
 
 
 def _generator(op: Fused) -> type[FusedKernel]:
@@ -52,7 +54,7 @@ def _generator(op: Fused) -> type[FusedKernel]:
         return MapKernel
     match anchor.op:
         case Conv(groups=groups) if groups > 1 and anchor.inputs[1].shape[1] == 1:
-            return LiveDepthwiseKernel if anchor.inputs[1].constant is None else DepthwiseKernel
+            return LiveDepthwiseKernel if anchor.inputs[1].constant is None else WalkingKernel
         case Conv():
             return ConvKernel
         case MatMul():

@@ -6,6 +6,7 @@
                 sums, in registers, += pixels[tap, k] × panel[tap, k] over all taps and k
                 after the last block, take the sums through the pointwise ops and store them
 
+Where all the weights stay in the cache, the loop over pixels may be the outer one instead.
 It takes the element types, the accumulator type and the m×n×k instruction as parameters.
 """
 
@@ -20,12 +21,13 @@ from edgekiln.dtypes import Array, DType
 from edgekiln.ir import Index
 from edgekiln.kernels.kernel import Box, FusedKernel
 from edgekiln.kernels.memory import Memory, lane
+from edgekiln.kernels.paired import PairedWeights
 from edgekiln.kernels.panels import LiveWeights, PackedWeights, Panel, Weights
 from edgekiln.loops import Span, Value, Variable, joined
 from edgekiln.loops.matrix import multiply_accumulate, spread
 from edgekiln.ops import with_axis
 from edgekiln.ops.bounds import bounds_of
-from edgekiln.schedule.instructions import Route, choose_route
+from edgekiln.schedule.instructions import Route, choose_route, paired_route
 from edgekiln.schedule.tiles import Product, tile_product
 from edgekiln.symbolic import Dim, ceil_div, maximum, product, typical, upper
 
@@ -75,21 +77,32 @@ class ContractionKernel(FusedKernel):
         """The same correspondence, for weights that arrive at run time."""
 
     def schedule(self, sizes: Product) -> None:
-        (left, right), target = self.anchor.inputs, self.site.target
+        (left, right), site, target = self.anchor.inputs, self.site, self.site.target
         total = self.anchor.result.dtype
         data = None if right.constant is None else self.arranged(right.constant)
         if data is None:
             self.route = Route(target.plain_instruction(left.dtype, right.dtype, total))
         else:
             self.route = choose_route(target, left.dtype, data, total)
+            if self.route.instruction.k == 1:
+                self.route = paired_route(target, left.dtype, data, total) or self.route
         self.instruction = i = self.route.instruction
+        is_stage = "scratch" in (self.left.view.buffer.kind, self.result.view.buffer.kind)
         self.tiling = tiling = tile_product(
-            sizes, i, target, self.site.threads, packs_alike=self.site.packs_alike
+            sizes,
+            i,
+            target,
+            site.threads,
+            packs_alike=site.packs_alike,
+            is_stage=is_stage,
+            choices=site.choices,
         )
         self.blocks = sizes.depth // tiling.depth if sizes.depth else 1
-        self.weights: Weights
+        self.weights: Weights | PairedWeights
         if data is None:
             self.weights = LiveWeights(self.memory(right), self.weight_index, i.n, tiling.depth)
+        elif self.route.is_paired:
+            self.weights = PairedWeights(site, data, i, tiling)
         else:
             # Weights that few pixels share come from far memory, so their size is what counts.
             is_streamed = sizes.images * sizes.rows * sizes.width <= _MOST_PIXELS_FOR_STREAMING
@@ -106,7 +119,7 @@ class ContractionKernel(FusedKernel):
         self._overreads = i.k > 1 and i.left.is_integer and is_padded and is_run
 
     def signature(self) -> Hashable:
-        return super().signature(), self.route, self._stored_as, self._overreads
+        return super().signature(), self.route, self.tiling, self._stored_as, self._overreads
 
     def compute(self, box: Box) -> None:
         b, i = self.b, self.instruction
@@ -119,6 +132,11 @@ class ContractionKernel(FusedKernel):
             slots = (pixels + self.tiling.pixels) * i.m * self.tiling.channels
             self._partial_sums = self.site.scratch(slots * i.accumulator.size)
         for matrix, channels, part in self.matrices(box):
+            if self.tiling.pixels_outside:
+                for tile in self.tiles(part, matrix):
+                    for start, width in b.tiles(channels, self.tiling.channels):
+                        self._tile(tile, Panel(matrix, start, width, 0), lambda: None)
+                continue
             for start, width in b.tiles(channels, self.tiling.channels):
                 for block in b.loop(0, self.blocks):
                     panel = Panel(matrix, start, width, block)
@@ -154,31 +172,36 @@ class ContractionKernel(FusedKernel):
     def _accumulate(
         self, sums: list[list[Variable]], tile: Tile, panel: Panel, prefetch: Callable[[], None]
     ) -> None:
-        i = self.instruction
+        i, weights = self.instruction, self.weights
         depth = self.tiling.depth if self.blocks > 1 else self.depth
+        block = panel.block * depth
         for tap in tile.taps():
+            if isinstance(weights, PairedWeights):
+                for channels, columns in weights.pairs(panel, tap.number):
+                    self._multiply(sums, tap, block, [(k, i.k) for k in channels], columns)
+                continue
             for start, count in self.b.tiles(Span(0, depth), _UNROLLED_STEPS * i.k):
                 prefetch()
                 flush = self.route.steps * i.k
                 for first in range(0, count, flush):
                     steps = range(first, min(first + flush, count), i.k)
                     runs = [(start + step, min(i.k, count - step)) for step in steps]
-                    self._multiply(sums, tap, panel, panel.block * depth, runs)
+                    columns = [
+                        [weights.load(panel, tap.number, k, offset) for k, _ in runs]
+                        for offset in range(0, panel.width, i.n)
+                    ]
+                    self._multiply(sums, tap, block, runs, columns)
 
     def _multiply(
         self,
         sums: list[list[Variable]],
         tap: Tap,
-        panel: Panel,
         block: Dim,
         runs: list[tuple[Dim, int]],
+        columns: list[list[Value]],
     ) -> None:
         """Each run is a step's first input channel within the block, and how many it has."""
         i = self.instruction
-        columns = [
-            [self.weights.load(panel, tap.number, k, offset) for k, _ in runs]
-            for offset in range(0, panel.width, i.n)
-        ]
         for number, row in enumerate(sums):
             sources = [tap.sources.get(number * i.m + r) for r in range(i.m)]
             if any(source is not None for source in sources):
@@ -217,6 +240,7 @@ class ContractionKernel(FusedKernel):
         most_tiles = ceil_div(prod(span.longest for span in spans), self.tiling.pixels)
         if (
             not isinstance(self.weights, PackedWeights)
+            or not self.site.choices.allows("prefetch")
             or upper(most_tiles) > _MOST_TILES_WORTH_PREFETCHING
         ):
             return lambda: None

@@ -1,11 +1,32 @@
 """The order of the passes."""
 
+from dataclasses import replace
 from functools import partial
 
 from edgekiln import schedule
+from edgekiln.choices import Choices
 from edgekiln.ir import Graph
-from edgekiln.passes import absorb, algebra, cleanup, halves, lower, no_ops, qdq, transposes
-from edgekiln.passes.integers import codes, contractions, proved_floats, recoding, scaling
+from edgekiln.passes import (
+    absorb,
+    algebra,
+    blocks,
+    cleanup,
+    halves,
+    lower,
+    no_ops,
+    qdq,
+    siblings,
+    transposes,
+    windows,
+)
+from edgekiln.passes.integers import (
+    codes,
+    contractions,
+    proved_floats,
+    proved_sums,
+    recoding,
+    scaling,
+)
 from edgekiln.passes.manager import Pass, rewriting, run_passes
 from edgekiln.targets import Target
 
@@ -36,9 +57,14 @@ def in_fixed_point(graph: Graph) -> Graph:
     return run_passes(graph, (*_TIDYING, *qdq.IN_FIXED_POINT))
 
 
-def _for_integers(target: Target) -> tuple[Pass, ...]:
+def _for_integers(target: Target, choices: Choices) -> tuple[Pass, ...]:
     tidy = *no_ops.RULES, *recoding.RULES
-    proved = [proved_floats.requantize_by_floats] if target.has_fma else []
+    by_floats = target.has_fma and choices.allows("float-requantizing")
+    proved = [proved_floats.requantize_by_floats] if by_floats else []
+    if not choices.allows("narrow-sums"):
+        target = replace(
+            target, instructions=tuple(i for i in target.instructions if not i.partial)
+        )
     return (
         rewriting(
             "merge_recodes", *tidy, recoding.move_before_widening, recoding.quantize_by_requantizing
@@ -47,17 +73,35 @@ def _for_integers(target: Target) -> tuple[Pass, ...]:
         Pass("choose_codes", partial(codes.choose_codes, target=target)),
         rewriting("write_codes", cleanup.fold_constants, *tidy),
         rewriting("choose_instructions", *tidy, *contractions.rules(target)),
+        # Any earlier, a layer's bytes would be i16 before it had chosen to take them as they are.
+        rewriting("round_into_codes", recoding.recode_when_rounding),
+        rewriting("shorten_sums", proved_sums.add_in_one_step),
         rewriting("lower_scaling", *no_ops.RULES, recoding.idle_recode, *proved, *scaling.RULES),
     )
 
 
-def pipeline(target: Target) -> tuple[Pass, ...]:
+def _restructuring(target: Target) -> tuple[Pass, ...]:
+    return (
+        rewriting("restructure", *no_ops.RULES, blocks.space_to_depth, *windows.RULES),
+        Pass("merge_siblings", partial(siblings.merge_siblings, target=target)),
+    )
+
+
+def pipeline(target: Target, choices: Choices | None = None, threads: int = 1) -> tuple[Pass, ...]:
+    choices = choices or Choices()
+    strips = partial(
+        schedule.run_in_strips, model=schedule.CacheModel(target, threads), choices=choices
+    )
+    optional = {
+        "strips": Pass("run_in_strips", strips),
+        "rows": Pass("run_by_rows", partial(schedule.run_by_rows, target=target)),
+    }
     return (
         *SIMPLIFYING,
-        *_for_integers(target),
+        *_for_integers(target, choices),
+        *(_restructuring(target) if choices.allows("restructuring") else ()),
         _LOWER,
         Pass("choose_layouts", schedule.choose_layouts),
         Pass("fuse", schedule.fuse),
-        Pass("run_in_strips", partial(schedule.run_in_strips, target=target)),
-        Pass("run_by_rows", partial(schedule.run_by_rows, target=target)),
+        *(each for technique, each in optional.items() if choices.allows(technique)),
     )
