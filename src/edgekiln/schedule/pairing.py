@@ -66,7 +66,7 @@ def _loads(steps: Array, i: Instruction) -> Array:
 
 def _safe_pieces(steps: Array, i: Instruction) -> tuple[Array, Array, Array]:
     """Pieces that add up to the steps and are safe alone: their places, weights and loads."""
-    places, found = np.arange(len(steps)), []
+    places, found = np.arange(len(steps)), list[tuple[Array, Array, Array]]()
     while not found or len(steps):
         loads = _loads(steps, i)
         is_safe = (loads <= _capacity(i)).all(1) & (steps <= i.right.limits[1]).all(1)
