@@ -39,7 +39,7 @@ def main() -> None:
                 special = edgekiln.compile(path, shapes=shapes, threads=threads)
                 if fault := disagreement(general.run(inputs), special.run(inputs)):
                     sys.exit(f"error: {name} at {size}: {fault}")
-                fixed, ranged = _in_turns([special.run, general.run], inputs)
+                fixed, ranged = in_turns([special.run, general.run], inputs)
                 cells = (
                     name,
                     size,
@@ -79,7 +79,7 @@ def _cases() -> Iterator[Case]:
     yield "ppocr_v4_det, 32..960", detector.path(), {name: (1, 3, sides, sides)}, crops
 
 
-def _in_turns(runs: list[Callable[..., object]], inputs: Mapping[str, Array]) -> list[float]:
+def in_turns(runs: list[Callable[..., object]], inputs: Mapping[str, Array]) -> list[float]:
     """Each one's median time in milliseconds. The first run of a turn warms the caches."""
     times: list[list[float]] = [[] for _ in runs]
     for _ in range(_TURNS):
