@@ -26,7 +26,9 @@ def main() -> None:
         graph = Job.of(model.path(), model.shapes, 1, "host").graph()
         int8 = to_onnx(quantize_graph(graph, calibration_crops(model, _CROPS)).graph)
         for threads in (1, 2):
-            builds = (edgekiln.compile(x, model.shapes, threads=threads) for x in (model.path(), int8))
+            builds = (
+                edgekiln.compile(x, model.shapes, threads=threads) for x in (model.path(), int8)
+            )
             before, after = in_turns([build.run for build in builds], model.inputs())
             times = f"{before:.2f} | {after:.2f} | {before / after:.2f}×"
             lines.append(f"| {model.name} | {threads} | {times} |")

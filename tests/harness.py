@@ -22,6 +22,7 @@ import numpy as np
 import pytest
 
 from edgekiln import compiler, host, ir, ops, targets
+from edgekiln.choices import Choices
 from edgekiln.dtypes import DType
 from edgekiln.package import abi
 from edgekiln.runtime import Emulator
@@ -62,10 +63,16 @@ def on_host(target):
 class Machine(NamedTuple):
     target: targets.Target
     threads: int = 1
+    without: frozenset = frozenset()
 
     @property
     def lanes(self):
         return self.target.lanes(DType.f32)
+
+    @property
+    def direct(self):
+        """For tests of the plain convolution template."""
+        return self._replace(without=frozenset({"winograd", "strassen"}))
 
     def but(self, **changes):
         return self._replace(target=replace(self.target, **changes))
@@ -132,7 +139,8 @@ def call_in_child(function):
 
 
 def build(graph, machine):
-    return compiler.compile_graph(graph, machine.target, machine.threads).package
+    choices = Choices(machine.without)
+    return compiler.compile_graph(graph, machine.target, machine.threads, choices=choices).package
 
 
 def run_guarded(package, inputs, flush):

@@ -46,7 +46,8 @@ def test_plans_are_bounded_share_their_weights_and_warn_once(proto):
     kept = plans() - before
     weights = {c.ctypes.data: c.nbytes for plan in kept for c in plan.weights.constants}
     assert len(kept) == 8
-    assert sum(weights.values()) < 1.1 * 4 * (200 * 40 * 9 + 200 * 300)
+    *small, _product, _convolution = sorted(weights.values())
+    assert sum(small) < 4096
 
 
 def test_a_kernel_that_two_shapes_have_in_common_is_compiled_once(proto, monkeypatch):

@@ -127,7 +127,7 @@ def test_deep_convolutions_go_in_cache_blocks(sketch, machine, size, depth, grou
     x = s.data(s.pick(1, 2), groups * depth, s.between(3, 6), s.around(16, 28))
     y = s.conv(x, groups * outputs, groups=groups, live=s.pick(False, True), **same(size))
     s.keep(s.map("max", y, 0))
-    layers = s.check(machine.but(l1_bytes=4096, l2_bytes=machine.lanes * size**2 * 4096))
+    layers = s.check(machine.direct.but(l1_bytes=4096, l2_bytes=machine.lanes * size**2 * 4096))
     (block,) = re.findall(r"depth (\d+)", " ".join(layer.kernel for layer in layers))
     assert int(block) < depth
 
@@ -143,7 +143,7 @@ def test_large_layers_are_shared_between_threads(sketch, machine):
         s.apply(ops.Pool(kind="max", **same(3)), x),
         s.conv(s.data(1, 256, 3, 3), s.around(256), **same(3)),
     )
-    computing = [layer for layer in s.check(machine) if layer.kernel != "copy"]
+    computing = [layer for layer in s.check(machine.direct) if layer.kernel != "copy"]
     assert {layer.threads for layer in computing} == {machine.threads}
 
 

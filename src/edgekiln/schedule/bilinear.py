@@ -52,7 +52,9 @@ class Sizes:
 
     def nominal(self) -> "Sizes":
         """On a map of the size that networks usually give so many channels."""
-        side = min(max(3584 // max(self.inputs, self.outputs), 7), 56)
+        side = next(
+            n for n in (56, 28, 14, 7) if n == 7 or n * max(self.inputs, self.outputs) <= 3584
+        )
         return replace(self, images=1, height=side, width=side)
 
 

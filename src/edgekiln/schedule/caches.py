@@ -9,6 +9,7 @@ from edgekiln.ir import Node, Value
 from edgekiln.ops import Conv, Fused
 from edgekiln.schedule.halos import ROWS
 from edgekiln.schedule.strips import Cut, Stage
+from edgekiln.schedule.tiles import LEAST_CYCLES_PER_THREAD
 from edgekiln.symbolic import typical, upper
 from edgekiln.targets import Target
 
@@ -33,7 +34,7 @@ class CacheModel:
 
     def alone(self, node: Node) -> float:
         size = _bytes(node.result)
-        barrier = _BARRIER_CYCLES * self.threads * (self.threads > 1)
+        barrier = _BARRIER_CYCLES * self.threads * self._is_shared(self._cycles(node))
         return size * _FAR_CYCLES_PER_BYTE * self._misses(size / self.threads) + barrier
 
     def together(self, stages: Sequence[Stage]) -> Iterator[tuple[float, Cut]]:
@@ -76,8 +77,12 @@ class CacheModel:
             for rows in _STRIP_HEIGHTS
         }
 
+    def _is_shared(self, cycles: float) -> bool:
+        """Smaller steps run on one thread, and meet no barrier."""
+        return self.threads > 1 and cycles >= 2 * LEAST_CYCLES_PER_THREAD
+
     def _idle(self, tasks: int, task_cycles: float, work: float) -> float:
-        if self.threads == 1:
+        if not self._is_shared(work):
             return 0
         turns = ceil(tasks / self.threads) * self.threads + _LATE_SHARE * (self.threads - 1)
         return turns * task_cycles - work

@@ -9,10 +9,12 @@ from edgekiln.choices import Choices
 from edgekiln.schedule.costs import Costs, Product, Task, Tile, ceil
 from edgekiln.targets import Instruction, Target
 
-__all__ = ["LEAST_TASK_CYCLES", "Product", "Tiling", "split_evenly", "tile_product"]
+__all__ = ["LEAST_CYCLES_PER_THREAD", "Product", "Tiling", "split_evenly", "tile_product"]
 
 LEAST_TASK_CYCLES = 4_000
 """Claiming a task costs tens of cycles, and moving it to another core some hundreds."""
+
+LEAST_CYCLES_PER_THREAD = 2 * LEAST_TASK_CYCLES
 
 _TASKS_PER_THREAD = 8
 _MOST_ROWS = 14  # Taller tiles gain nothing, and their code grows.

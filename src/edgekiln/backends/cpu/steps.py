@@ -18,10 +18,8 @@ from edgekiln.loops import POINTER, WORD, Builder, Function, Span, maths
 from edgekiln.ops import unflatten
 from edgekiln.package.abi import Frame
 from edgekiln.schedule import Compute, Step, View
-from edgekiln.schedule.tiles import LEAST_TASK_CYCLES
+from edgekiln.schedule.tiles import LEAST_CYCLES_PER_THREAD
 from edgekiln.symbolic import Dim, Symbol, ceil_div, product, upper
-
-_LEAST_CYCLES_PER_THREAD = 2 * LEAST_TASK_CYCLES
 
 
 class KernelCall(NamedTuple):
@@ -107,7 +105,7 @@ class StepFunctions:
                 if checks == self._checks:  # A fault's number means nothing in another image.
                     self._reusable[key] = self.names[-1], site.scratch_bytes
             self.scratch_bytes = max(self.scratch_bytes, site.scratch_bytes)
-        worthwhile = min(prod(map(upper, counts)), kernel.cycles // _LEAST_CYCLES_PER_THREAD)
+        worthwhile = min(prod(map(upper, counts)), kernel.cycles // LEAST_CYCLES_PER_THREAD)
         threads = max(1, min(self._threads, worthwhile))
         return KernelCall(number, threads, site.arguments, kernel.description)
 
