@@ -71,7 +71,9 @@ def check_in_strips(s, result, machine, rows, band, skipped=0):
     graph = outline(graph, [([node], ops.Fused) for node in graph.nodes if node.inputs])
     chain = graph.nodes[skipped:-1]
     graph = outline(graph, [(chain, lambda body: ops.Strips(body, rows, band))])
-    package = cpu.generate(graph, machine.target, machine.threads, lambda *_: None, Choices()).package
+    package = cpu.generate(
+        graph, machine.target, machine.threads, lambda *_: None, Choices()
+    ).package
     compare(package, s.graph(), s.arrays())
     return package.manifest
 

@@ -52,9 +52,8 @@ class Sizes:
 
     def nominal(self) -> "Sizes":
         """On a map of the size that networks usually give so many channels."""
-        side = next(
-            n for n in (56, 28, 14, 7) if n == 7 or n * max(self.inputs, self.outputs) <= 3584
-        )
+        channels = max(self.inputs, self.outputs)
+        side = next((n for n in (56, 28, 14) if n * channels <= 3584), 7)
         return replace(self, images=1, height=side, width=side)
 
 
