@@ -22,6 +22,15 @@ def rewriting(name: str, *rules: Rule) -> Pass:
     return Pass(name, lambda graph: Rewriter(rules).run(graph).without_dead_nodes())
 
 
+def only_where(applies: Callable[[Graph], bool], *passes: Pass) -> tuple[Pass, ...]:
+    """The same passes, but they spend no time on graphs that they cannot change."""
+
+    def guarded(run: Callable[[Graph], Graph], graph: Graph) -> Graph:
+        return run(graph) if applies(graph) else graph
+
+    return tuple(Pass(name, partial(guarded, run)) for name, run in passes)
+
+
 def _everywhere(run: Callable[[Graph], Graph], graph: Graph) -> Graph:
     """Run a pass on the bodies of a graph's branches and loops, and then on the graph."""
     if not any(isinstance(node.op, Control) for node in graph.nodes):
@@ -43,8 +52,9 @@ def run_passes(graph: Graph, passes: Sequence[Pass], observe: Observer | None = 
     """`observe` is given each pass's name and result."""
     for name, run in passes:
         try:
-            graph = _everywhere(run, graph)
-            verify(graph)
+            before, graph = graph, _everywhere(run, graph)
+            if graph is not before:
+                verify(graph)
         except InvalidGraph as fault:
             raise CompilerError(f"pass {name} made an invalid graph: {fault}") from fault
         if observe:

@@ -27,7 +27,7 @@ from edgekiln.passes.integers import (
     recoding,
     scaling,
 )
-from edgekiln.passes.manager import Pass, rewriting, run_passes
+from edgekiln.passes.manager import Pass, only_where, rewriting, run_passes
 from edgekiln.targets import Target
 
 _TIDYING = (
@@ -57,6 +57,10 @@ def in_fixed_point(graph: Graph) -> Graph:
     return run_passes(graph, (*_TIDYING, *qdq.IN_FIXED_POINT))
 
 
+def _has_integers(graph: Graph) -> bool:
+    return any(x.dtype.is_integer for node in graph.nodes for x in (*node.inputs, *node.results))
+
+
 def _for_integers(target: Target, choices: Choices) -> tuple[Pass, ...]:
     tidy = *no_ops.RULES, *recoding.RULES
     by_floats = target.has_fma and choices.allows("float-requantizing")
@@ -65,7 +69,8 @@ def _for_integers(target: Target, choices: Choices) -> tuple[Pass, ...]:
         target = replace(
             target, instructions=tuple(i for i in target.instructions if not i.partial)
         )
-    return (
+    return only_where(
+        _has_integers,
         rewriting(
             "merge_recodes", *tidy, recoding.move_before_widening, recoding.quantize_by_requantizing
         ),

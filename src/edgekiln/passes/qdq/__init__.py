@@ -7,7 +7,7 @@ them. What they cannot cross stays in floats.
 from edgekiln.ir import Graph
 from edgekiln.ops import Dequantize, Quantize, Requantize
 from edgekiln.passes import absorb, no_ops
-from edgekiln.passes.manager import Pass, rewriting
+from edgekiln.passes.manager import Pass, only_where, rewriting
 from edgekiln.passes.qdq import (
     blending,
     cancelling,
@@ -30,10 +30,6 @@ def has_scales(graph: Graph) -> bool:
     )
 
 
-def _if_scaled(each: Pass) -> Pass:
-    return each._replace(run=lambda graph: each.run(graph) if has_scales(graph) else graph)
-
-
 _CANCEL = rewriting(
     "cancel_quantization",
     *no_ops.RULES,
@@ -47,5 +43,5 @@ _CANCEL = rewriting(
 )
 _TIDY = rewriting("merge_clamps", *clamps.RULES), Pass("tabulate", tables.tabulate)
 
-PASSES = tuple(map(_if_scaled, (_CANCEL, *_TIDY)))
+PASSES = only_where(has_scales, _CANCEL, *_TIDY)
 IN_FIXED_POINT = (_CANCEL, rewriting("round_as_tflite", *fixed_point.RULES), *_TIDY)
