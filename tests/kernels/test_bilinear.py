@@ -87,7 +87,7 @@ def test_sizes_that_vary(sketch, scheme):
     s.keep(s.conv(x, 20 if window else 256, **window))
     sizes = (
         {"n": n, "h": h, "w": w}
-        for n, h, w in [(1, 1, 1), (2, 9, 11), (1, 30, 3), (2, s.between(8, 29), 13), (1, 30, 30)]
+        for n, h, w in [(1, 1, 1), (2, 5, 9), (1, 30, 1), (2, s.between(8, 29), 13), (1, 30, 30)]
     )
     check(s, MACHINES["avx2x3"], scheme, *sizes)
 

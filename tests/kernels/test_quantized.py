@@ -115,6 +115,16 @@ def test_depthwise_layers_walk_along_rows(sketch, machine, size):
     assert any("walking" in each.kernel for each in s.check(machine)) == is_interleaved
 
 
+def test_a_maximum_of_nothing_is_the_least_byte_in_any_code(sketch):
+    s = sketch
+    x = s.apply(
+        ops.Pool(size=(2, 2), kind="max", before=(2, 2)), s.data(1, 8, 6, 6, dtype=DType.u8)
+    )
+    x = s.apply(ops.Recode(DType.i16, -7), x)
+    s.keep(s.apply(ops.Conv(size=(1, 1)), x, s.constant(np.full((4, 8, 1, 1), 200, np.int16))))
+    s.check(MACHINES["avx2x1"])
+
+
 def test_a_network_of_varying_size(sketch, machine):
     s, same = sketch, {"before": (1, 1), "after": (1, 1)}
     x = s.data(1, 3, symbol("h", 4, 12), 7, dtype=DType.i8)

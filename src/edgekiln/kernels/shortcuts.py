@@ -17,7 +17,7 @@ from edgekiln.schedule.bilinear import STRASSEN, WINOGRAD, Scheme, Sizes, ranked
 from edgekiln.symbolic import Dim, lower, typical
 
 _LEAST_CHANNELS = {"winograd": 8, "strassen": 256}
-_LEAST_PIXELS = 100  # Of a map that varies. Fewer would not repay reading the larger weights.
+_LEAST_PIXELS = 48  # Of a map that varies. Fewer would not repay reading the larger weights.
 _LARGEST_WEIGHT = 2.0**100  # Sums of larger ones could overflow where no result does.
 
 

@@ -14,8 +14,9 @@ from edgekiln.choices import Choices
 from edgekiln.ir import Graph, Node, Value
 from edgekiln.ops import Fused, Sliding, Strips
 from edgekiln.schedule.fusion import outline
-from edgekiln.schedule.halos import Halo, halos
+from edgekiln.schedule.halos import ROWS, Halo, halos
 from edgekiln.schedule.views import View
+from edgekiln.symbolic import upper
 
 _MOST_STAGES = 6  # Longer groups are seldom alike, so each would be code of its own.
 _CUTS_OFFERED = 3
@@ -90,6 +91,8 @@ def _paths(graph: Graph) -> Iterable[list[Node]]:
 
 def _makes_rows(node: Node) -> bool:
     if not isinstance(node.op, Fused) or node.result.type.rank != 4:
+        return False
+    if upper(node.result.shape[ROWS]) <= 1:  # Its view has no step between rows.
         return False
     if anchor := node.op.anchor:
         return isinstance(anchor.op, Sliding)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from edgekiln.dtypes import DType
 from edgekiln.ir import Builder, Graph, Node, Value
 from edgekiln.names import recoded_name
-from edgekiln.ops import Concat, Gather, Pad, Pool, Recode, Reindex, Split
+from edgekiln.ops import Concat, Gather, Pad, Pool, Recode, Reindex, Split, Window
 from edgekiln.passes.integers.contractions import byte_instruction, centred_bytes, code_for
 from edgekiln.targets import Target
 
@@ -54,9 +54,17 @@ def _moved(node: Node) -> tuple[Value, ...]:
     match node.op:
         case Reindex() | Concat() | Split() | Pad():
             return node.inputs
-        case Gather() | Pool(kind="max"):
+        case Gather():
             return node.inputs[:1]
+        case Pool(kind="max", windows=windows) if all(map(_always_meets_data, windows)):
+            return node.inputs
     return ()
+
+
+def _always_meets_data(window: Window) -> bool:
+    """An empty window gives its type's least value, which is another number in another code."""
+    padding = max(window.before, window.after)
+    return padding == 0 or (window.dilation == 1 and padding < window.size)
 
 
 def _codes(graph: Graph, target: Target) -> dict[Value, Recode]:
