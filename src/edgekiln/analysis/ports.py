@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from edgekiln.api.formats import Format
 from edgekiln.api.source import Source
 from edgekiln.package import Manifest, Tensor
 from edgekiln.runtime.signature import describe_size
@@ -37,7 +38,17 @@ def result_port(tensor: Tensor) -> Port:
 
 def declared_ports(source: Source) -> Ports:
     """What a file says of itself, which can be read even if the model cannot be compiled."""
-    return _tflite_ports(source) if source.is_tflite else _onnx_ports(source.data)
+    match source.format:
+        case Format.ONNX:
+            return _onnx_ports(source.data)
+        case Format.TFLITE:
+            return _tflite_ports(source)
+    model = source.bare
+    inputs = [
+        Port(x.name, x.dtype.value, None if x.shape is None else list(x.shape))
+        for x in model.inputs
+    ]
+    return Ports(inputs, [Port(name, None, None) for name in model.output_names])
 
 
 def _tflite_ports(source: Source) -> Ports:

@@ -80,7 +80,8 @@ class Request:
 def model_files(job: Job) -> list[Path]:
     """The model's own, and then any that hold its weights."""
     source = job.source
-    names = Path(source.label).name, *source.bare.external_files
+    own, suffix = Path(source.label), source.format.weights_suffix
+    names = [own.name, *source.bare.external_files, *([own.stem + suffix] if suffix else [])]
     return [source.folder / name for name in names] if source.folder else []
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,20 +14,22 @@ from typing import TYPE_CHECKING
 from edgekiln import hub
 from edgekiln.api import shapes
 from edgekiln.api.contents import Contents
+from edgekiln.api.formats import Format, recognise
 from edgekiln.errors import InputError, ModelError, TargetError
-from edgekiln.package import RecipeFacts, kiln
+from edgekiln.package import RecipeFacts
 
 if TYPE_CHECKING:
     from edgekiln.frontends.model import SourceModel
     from edgekiln.ir import Shape
     from edgekiln.recipes import Recipe
 
-_TFLITE_MARK = b"TFL3"
-
 
 @dataclass(frozen=True)
 class Source:
     contents: Contents
+    format: Format
+    weights: Contents | None = None
+    """The second file of a format that has two."""
     label: str = ""
     """What errors call it."""
     folder: Path | None = None
@@ -42,21 +45,34 @@ class Source:
     def open(model: object) -> Source:
         _require_compiler()
         if isinstance(model, bytes | bytearray | memoryview):
-            return Source(Contents.of(bytes(model)))
+            return Source._of(bytes(model))
         if isinstance(model, str) and model.startswith(hub.SCHEME):
-            path, folder = hub.resolve(model), model.rpartition("/")[0]
-            return Source(
-                Contents.at(path), model, path.parent, lambda file: hub.resolve(f"{folder}/{file}")
-            )
+            folder = model.rpartition("/")[0]
+            return Source._at(hub.resolve(model), model, lambda x: hub.resolve(f"{folder}/{x}"))
         if isinstance(model, str | os.PathLike):
             path = Path(os.fsdecode(model))
-            return Source(Contents.at(path), str(path), path.absolute().parent)
+            return Source._at(path, str(path))
         if type(model).__name__ == "ModelProto" and hasattr(model, "SerializeToString"):
-            return Source(Contents.of(model.SerializeToString()))
+            return Source._of(model.SerializeToString())
         raise ModelError(
             "a model is a path, an hf:// address, bytes or an onnx.ModelProto, "
             f"not {type(model).__name__}"
         )
+
+    @staticmethod
+    def _of(data: bytes) -> Source:
+        contents = Contents.of(data)
+        return Source(contents, recognise(contents.head, ""))
+
+    @staticmethod
+    def _at(path: Path, label: str, fetch: Callable[[str], Path] | None = None) -> Source:
+        contents, weights = Contents.at(path), None
+        with _blaming(label):
+            format = recognise(contents.head, label)
+        if suffix := format.weights_suffix:
+            beside = fetch(path.with_suffix(suffix).name) if fetch else path.with_suffix(suffix)
+            weights = Contents.at(beside) if os.path.exists(beside) else None
+        return Source(contents, format, weights, label, path.absolute().parent, fetch)
 
     @property
     def name(self) -> str:
@@ -65,7 +81,7 @@ class Source:
 
     @property
     def is_tflite(self) -> bool:
-        return self.contents.head[4:8] == _TFLITE_MARK
+        return self.format == Format.TFLITE
 
     def with_signature(self, signature: object) -> Source:
         if signature is None:
@@ -82,7 +98,7 @@ class Source:
 
     @property
     def digest(self) -> str:
-        return self.contents.digest
+        return self.contents.digest + (self.weights.digest if self.weights else "")
 
     @cached_property
     def model(self) -> SourceModel:
@@ -110,24 +126,33 @@ class Source:
 
     @cached_property
     def bare(self) -> SourceModel:
-        try:
+        with _blaming(self.label):
             return self._load()
-        except ModelError as fault:
-            raise ModelError(f"{self.label}: {fault}") if self.label else fault from None
 
     def _load(self) -> SourceModel:
-        if self.contents.head == kiln.MAGIC:
-            raise ModelError("this is compiled already; edgekiln.load opens a .kiln file")
-        # Front ends are slow to import, and a cached model needs neither.
-        if self.is_tflite:
-            from edgekiln.frontends import tflite
+        """Front ends are slow to import, and a cached model needs none."""
+        weights = self.weights.read() if self.weights else None
+        match self.format:
+            case Format.ONNX:
+                from edgekiln.frontends import onnx
 
-            return tflite.load(self.data, self.signature)
-        if self.label.lower().endswith(".tflite"):
-            raise ModelError("this is not a TFLite file, as it lacks the identifier TFL3")
-        from edgekiln.frontends import onnx
+                return onnx.load(self.data, self.folder, self.fetch)
+            case Format.TFLITE:
+                from edgekiln.frontends import tflite
 
-        return onnx.load(self.data, self.folder, self.fetch)
+                return tflite.load(self.data, self.signature)
+            case Format.OPENVINO:
+                from edgekiln.frontends import openvino
+
+                return openvino.load(self.data, weights)
+            case Format.PADDLE:
+                from edgekiln.frontends import paddle
+
+                return paddle.load(self.data, weights)
+            case Format.TORCH:
+                from edgekiln.frontends import torch
+
+                return torch.load(self.data)
 
     def portable(self) -> Source:
         """The same model, which needs no file and can be pickled."""
@@ -148,6 +173,14 @@ class Source:
             except OSError:
                 continue
         return digests
+
+
+@contextmanager
+def _blaming(label: str) -> Iterator[None]:
+    try:
+        yield
+    except ModelError as fault:
+        raise ModelError(f"{label}: {fault}") if label else fault from None
 
 
 def _require_compiler() -> None:
