@@ -44,6 +44,8 @@ class Source:
     @staticmethod
     def open(model: object) -> Source:
         _require_compiler()
+        if isinstance(model, Source):
+            return model
         if isinstance(model, bytes | bytearray | memoryview):
             return Source._of(bytes(model))
         if isinstance(model, str) and model.startswith(hub.SCHEME):

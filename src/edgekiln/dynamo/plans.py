@@ -1,0 +1,121 @@
+"""The builds of one piece with one set of weights, for the shapes that its calls have had."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from edgekiln.api.contents import Contents
+from edgekiln.api.formats import Format
+from edgekiln.api.job import Family, Job
+from edgekiln.api.settled import Allowance, Engine
+from edgekiln.api.shapes import Size
+from edgekiln.api.source import Source
+from edgekiln.dynamo.options import Options
+from edgekiln.errors import Error, InputError
+from edgekiln.frontends.torch.importer import array_of
+from edgekiln.frontends.torch.model import TorchModel
+from edgekiln.frontends.torch.node import examples_of
+from edgekiln.runtime.pool import WeightPool
+
+_MOST_BUILDS = 32
+
+
+class _Plan(NamedTuple):
+    numbers: Sequence[object]
+    sizes: Mapping[str, Size]
+    engine: Engine
+
+    def serves(self, numbers: Sequence[object], sizes: Mapping[str, int]) -> bool:
+        pairs = ((sizes[name], own) for name, own in self.sizes.items())
+        fits = all(x == own if isinstance(own, int) else x in own for x, own in pairs)
+        return fits and numbers == self.numbers
+
+
+@dataclass(frozen=True)
+class _Traced(Source):
+    traced: Any = field(default=None, repr=False)
+
+    def _load(self) -> Any:
+        return self.traced
+
+
+class Plans:
+    """Sizes that PyTorch has found to vary get a range around their value, if the model allows."""
+
+    def __init__(self, model: TorchModel, numbers: Sequence[Any], options: Options) -> None:
+        """`numbers` are the placeholders whose values each build is specialised to."""
+        self._model, self._numbers, self._options = model, numbers, options
+        self._shapes = {x.name: x.shape or () for x in model.inputs}
+        self._axes = {
+            size: (position, axis)
+            for position, shape in enumerate(self._shapes.values())
+            for axis, size in enumerate(shape)
+            if isinstance(size, str)
+        }
+        self._digest = _digest(model)
+        self._family = Family() if self._axes or numbers else None
+        self._pool = WeightPool()
+        self._plans: list[_Plan] = []
+
+    def engine(self, arrays: Sequence[Any], numbers: Sequence[object]) -> Engine:
+        sizes = {name: arrays[i].shape[axis] for name, (i, axis) in self._axes.items()}
+        for plan in self._plans:
+            if plan.serves(numbers, sizes):
+                return plan.engine
+        if len(self._plans) == _MOST_BUILDS:
+            raise InputError(f"it has been compiled for {_MOST_BUILDS} sets of sizes already")
+        for ranges in _ranges_around(sizes):
+            with suppress(Error):
+                return self._add(numbers, ranges)
+        return self._add(numbers, sizes)
+
+    def _add(self, numbers: Sequence[object], sizes: Mapping[str, Size]) -> Engine:
+        job = self._job(numbers).with_shapes(
+            {
+                name: tuple(x if isinstance(x, int) else sizes[str(x)] for x in shape)
+                for name, shape in self._shapes.items()
+            }
+        )
+        ranges = sum(isinstance(size, range) for size in sizes.values())
+        if not (package := job.cached()):
+            if ranges and len(job.graph().symbols) < ranges:
+                raise InputError("sizes that may differ would have to be equal")
+            package = job.compile()
+        engine = Allowance(job.threads).start(package, self._pool if self._family else None)
+        self._plans.append(_Plan(numbers, sizes, engine))
+        return engine
+
+    def _job(self, numbers: Sequence[object]) -> Job:
+        constants = {**self._model.constants, **dict(zip(self._numbers, numbers, strict=True))}
+        contents = Contents.of(repr((self._digest, numbers)).encode())
+        source = _Traced(contents, Format.TORCH, traced=replace(self._model, constants=constants))
+        return replace(self._options.job(source), family=self._family)
+
+
+def _ranges_around(sizes: Mapping[str, int]) -> Iterator[dict[str, Size]]:
+    """From the widest. Windows need a start that fits them, and tables end at powers of two."""
+    if not sizes or min(sizes.values()) < 2:
+        return
+    powers = {name: 1 << (size - 1).bit_length() for name, size in sizes.items()}
+    for growth, shrinking in (2, None), (1, None), (2, 4), (1, 2):
+        starts = {name: max(top // (shrinking or top), 2) for name, top in powers.items()}
+        spans = {name: range(starts[name], growth * top + 1) for name, top in powers.items()}
+        yield {name: span if len(span) > 1 else span[0] for name, span in spans.items()}
+
+
+def _digest(model: TorchModel) -> str:
+    """Of all that the code depends on, for the cache."""
+    nodes = model.module.graph.nodes
+    dtypes = [getattr(x, "dtype", None) for node in nodes for x in examples_of(node)]
+    ports = [*model.given.items(), *model.results.items()]
+    facts: list[object] = [torch.__version__, model.module.code, dtypes, model.inputs, ports]
+    stored = {x: getattr(model.module, x.target) for x in nodes if x.op == "get_attr"}
+    for node, tensor in {**model.constants, **stored}.items():
+        array = np.asarray(array_of(tensor), order="C")
+        facts += node.name, array.shape, hashlib.sha256(array).hexdigest()
+    return hashlib.sha256(repr(facts).encode()).hexdigest()

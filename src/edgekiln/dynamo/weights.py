@@ -1,0 +1,62 @@
+"""Weights are compiled in, so every call must see that they are still what they were."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from edgekiln.dtypes import Array
+
+_SAMPLES = 4
+
+_address = torch.Tensor.data_ptr
+
+
+def addresses(tensors: Sequence[Any]) -> tuple[int, ...]:
+    return tuple(map(_address, tensors))
+
+
+class Snapshot:
+    """PyTorch counts a tensor's changes, but not those made through `.data` or NumPy.
+
+    A few elements of each are watched for those, which catches an update of the whole.
+    """
+
+    def __init__(self, tensors: Sequence[Any], on_death: Callable[[], object]) -> None:
+        self.addresses = addresses(tensors)
+        self._tensors = [weakref.ref(x, lambda _: on_death()) for x in tensors]
+        self._counted = [i for i, x in enumerate(tensors) if not x.is_inference()]
+        self._versions = self._read_versions(tensors)
+        self._windows = list(map(_window, tensors))
+        self._seen = self._read_windows()
+
+    def holds(self, tensors: Sequence[Any]) -> bool:
+        """For tensors at the same addresses."""
+        return self._read_versions(tensors) == self._versions and self._read_windows() == self._seen
+
+    def changed(self) -> set[int]:
+        """The positions of the tensors that have been changed, moved or dropped since."""
+        versions = dict(zip(self._counted, self._versions, strict=True))
+        facts = zip(self._tensors, self.addresses, self._read_windows(), self._seen, strict=True)
+        return {
+            i
+            for i, (held, address, now, then) in enumerate(facts)
+            if (x := held()) is None
+            or (_address(x), now) != (address, then)
+            or (i in versions and x._version != versions[i])
+        }
+
+    def _read_versions(self, tensors: Sequence[Any]) -> list[int]:
+        return [tensors[i]._version for i in self._counted]
+
+    def _read_windows(self) -> list[bytes]:
+        return [window.tobytes() for window in self._windows]
+
+
+def _window(x: Any) -> Array:
+    """Elements spread over the tensor's memory. Holding them keeps its address from being reused."""
+    span = 1 + sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True))
+    count = min(_SAMPLES, x.numel(), span)
+    window: Array = x.detach().as_strided([count], [max(span - 1, 0) // max(count - 1, 1)]).numpy()
+    return window

@@ -1,0 +1,101 @@
+"""A graph of ATen operators: its interface now, and core ops once the inputs' shapes are chosen."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from edgekiln import ir
+from edgekiln.dtypes import Array, DType
+from edgekiln.errors import Refusal, UnsupportedError
+from edgekiln.frontends.model import DeclaredInput
+from edgekiln.frontends.refusal import Unsupported
+from edgekiln.frontends.tensor import Tensor
+from edgekiln.frontends.torch.importer import Importer
+from edgekiln.frontends.torch.node import Node, dtype_of
+
+
+class Port(NamedTuple):
+    node: Any
+    order: tuple[int, ...] | None = None
+    """The node's axes as the caller's array has them, if not as they are."""
+
+    def arranged(self, sizes: Any) -> tuple[Any, ...]:
+        return tuple(sizes[axis] for axis in self.order or range(len(sizes)))
+
+
+@dataclass(frozen=True)
+class TorchModel:
+    module: Any = field(repr=False)
+    given: Mapping[str, Port]
+    results: Mapping[str, Port]
+    constants: Mapping[Any, Any] = field(repr=False)
+    """The tensor or the number for each other placeholder."""
+    check: Callable[[Mapping[str, ir.Shape]], None] = lambda shapes: None
+    """Refuses shapes for which tracing would have given another graph."""
+    external_files: tuple[str, ...] = ()
+
+    @property
+    def inputs(self) -> tuple[DeclaredInput, ...]:
+        return tuple(_declared(name, port) for name, port in self.given.items())
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(self.results)
+
+    @property
+    def output_quantizations(self) -> Mapping[str, ir.Quantization]:
+        return {}
+
+    def to_graph(
+        self, shapes: Mapping[str, ir.Shape], values: Mapping[str, Array] | None = None
+    ) -> ir.Graph:
+        """The graph is right for any `values`, and they are never asked for."""
+        self.check(shapes)
+        importer = Importer()
+        builder = importer.builder
+        for x, (node, order) in zip(self.inputs, self.given.values(), strict=True):
+            builder.origins = (x.name,)
+            value = builder.input(x.name, ir.TensorType(x.dtype, tuple(shapes[x.name])))
+            back = sorted(range(len(value.shape)), key=order.__getitem__ if order else None)
+            importer.values[node] = Tensor(builder, value, x.dtype).transpose(*back)
+        for node in self.module.graph.nodes:
+            if node in self.constants and node.users:
+                importer.bind(node, self.constants[node])
+            elif node.op not in ("placeholder", "output"):
+                importer.convert(node)
+        if importer.refusals:
+            raise UnsupportedError(list(importer.refusals.values()))
+        outputs = {name: _result(importer, port).value for name, port in self.results.items()}
+        # Folding leaves every intermediate constant behind, and some are as large as weights.
+        return builder.finish(outputs).without_dead_nodes()
+
+
+def _declared(name: str, port: Port) -> DeclaredInput:
+    example = port.node.meta["val"]
+    try:
+        dtype = dtype_of(example)
+    except Unsupported as reason:
+        raise UnsupportedError([Refusal(name, "input", str(reason))]) from None
+    sizes = port.arranged(example.shape)
+    return DeclaredInput(name, dtype, tuple(map(size_name, sizes)), _traced_with(sizes))
+
+
+def size_name(size: Any) -> int | str:
+    """Equal for sizes that tracing has proved equal."""
+    if isinstance(size, int):
+        return size
+    formula = size.node.expr
+    return int(formula) if formula.is_Integer else str(formula)
+
+
+def _traced_with(sizes: tuple[Any, ...]) -> tuple[int, ...] | None:
+    hints = tuple(size if isinstance(size, int) else size.node.hint for size in sizes)
+    return None if None in hints else tuple(map(int, hints))
+
+
+def _result(importer: Importer, port: Port) -> Tensor:
+    x = importer.values[port.node]
+    if not isinstance(x, Tensor):
+        dtype = DType.f64 if isinstance(x, float) else DType.bool if type(x) is bool else DType.i64
+        x = Node(port.node, importer.builder).tensor(x, dtype)
+    return x.transpose(*port.arranged(range(x.rank))).at_run_time()
