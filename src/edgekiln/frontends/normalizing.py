@@ -1,12 +1,14 @@
 """The statistics that normalisation layers divide by."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
 from edgekiln import ops
 from edgekiln.dtypes import DType
 from edgekiln.frontends.tensor import Tensor, apply
+from edgekiln.frontends.windows import pad_axis
 from edgekiln.ir import require
 from edgekiln.symbolic import upper
 
@@ -44,3 +46,27 @@ def log_partition(shifted: Tensor, axes: Sequence[int]) -> Tensor:
     lesser = is_top.select(wide.scalar(0), wide.map("exp")).reduce("sum", axes)
     ties = is_top.cast(wide.dtype).reduce("sum", axes) - 1
     return (lesser + ties).map("log1p").cast(shifted.dtype)
+
+
+def log_softmax(x: Tensor, axes: Sequence[int]) -> Tensor:
+    shifted = x.widened() - x.widened().reduce("max", axes)
+    return (shifted - log_partition(shifted, axes)).cast(x.dtype)
+
+
+def batch_norm(
+    x: Tensor, gain: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, epsilon: float
+) -> Tensor:
+    """As one scale and one shift, which passes fold into weights. The operands broadcast."""
+    scale = gain / (variance + epsilon).map("sqrt")
+    return x * scale + (bias - mean * scale)
+
+
+def neighbours_squared(x: Tensor, axis: int, size: int) -> Tensor:
+    """The sum of the `size` squares around each element. An even size reaches further ahead."""
+    extent = x.shape[axis]
+    # Neighbours further off than the last element would all be padding.
+    below, above = (min(reach, upper(extent)) for reach in ((size - 1) // 2, size // 2))
+    squares = pad_axis(x * x, axis, below, above)
+    return reduce(
+        Tensor.__add__, (squares.slice(axis, i, extent) for i in range(below + 1 + above))
+    )

@@ -130,3 +130,21 @@ def extreme_position(x: Tensor, kind: str, axis: int, *, last: bool = False) -> 
     if lower(x.shape[axis]) > 0:
         return position
     return position.checked(position.size(x.shape[axis]) > 0, "the searched axis is empty")
+
+
+def listed_boxes(chosen: Tensor) -> Tensor:
+    """What `suppress` kept, as i64 rows of an image, a class and a box."""
+    # Most places are usually empty, and whatever follows need not look at them.
+    longest = (chosen >= 0).cast(DType.i32).reduce("sum", [2]).reduce("max", [0, 1])
+    chosen = chosen.trimmed(2, longest)
+    flat = chosen.reshape(chosen.type.size)
+    found = true_positions(flat >= 0)
+    image, label, _ = coordinates(found, chosen.shape)
+    box = flat.gather(0, found)
+    return concat([column.along(0, 2) for column in (image, label, box)], 1).cast(DType.i64)
+
+
+def one_hot(indices: Tensor, depth: Dim, axis: int) -> Tensor:
+    """Along a new `axis`, whether each position is the index."""
+    indices = indices.reshape(*indices.shape[:axis], 1, *indices.shape[axis:])
+    return indices.map("equal", indices.counting(depth).along(axis, indices.rank))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from edgekiln.dtypes import DType
 from edgekiln.frontends.addressing import row_numbers
+from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import require
 from edgekiln.symbolic import Dim, upper
@@ -82,3 +83,23 @@ def _resolve(position: Tensor, extent: Dim, edge: str) -> tuple[Tensor, Tensor]:
         phase = abs(position + margin).map("rem", period)
         position = phase.map("min", period - phase) - margin
     return position.clip(0, last).cast(DType.i32), is_inside
+
+
+def sample_grid(x: Tensor, grid: Tensor, mode: str, edge: str, *, on_corners: bool) -> Tensor:
+    """PyTorch's `grid_sample`, whose `edge` is "zeros", "border" or "reflection"."""
+    if edge == "reflection":
+        edge = "reflect" if on_corners else "symmetric"
+    grid = grid.widened()
+    last = x.rank - 1
+    fits = x.rank >= 3 and (grid.shape[:1], grid.shape[last:]) == (x.shape[:1], (x.rank - 2,))
+    require(fits and grid.dtype.is_float, f"the grid {grid.type} does not fit {x.type}")
+    refuse_if(x.rank > 5, f"{x.rank - 2} spatial dimensions are not supported")
+    coordinates = []
+    for axis in range(2, x.rank):  # The grid lists the last axis first.
+        unit, size = grid.slice(last, last - axis, 1).squeeze([last]) + 1, grid.size(x.shape[axis])
+        coordinates.append(unit * 0.5 * (size - 1) if on_corners else (unit * size - 1) * 0.5)
+    data = x if mode == "nearest" else x.cast(grid.dtype)
+    refuse_if(data is not x and not x.dtype.is_float, f"cannot interpolate {x.dtype.value}")
+    images = coordinates[0].positions(0)
+    y = sample(data, images, coordinates, mode, edge)
+    return y.move_axis(-1, 1).cast(x.dtype)

@@ -13,7 +13,7 @@ from edgekiln.frontends import limits
 from edgekiln.frontends.model import DeclaredInput
 from edgekiln.frontends.onnx import storage
 from edgekiln.frontends.onnx.functions import find_schema
-from edgekiln.frontends.onnx.importer import Importer
+from edgekiln.frontends.onnx.importer import convert
 from edgekiln.frontends.onnx.parsing import parse
 from edgekiln.frontends.onnx.scope import has_definition
 from edgekiln.frontends.onnx.source import Block, Opsets, Source, domain_of, opsets_of
@@ -50,9 +50,7 @@ class OnnxModel:
         for name, type in types.items():
             if type.rank > limits.MOST_RANK:
                 raise ModelError(f"input {name!r} exceeds the limit of {limits.MOST_RANK} axes")
-        importer = Importer(self._source, types, values or {})
-        importer.run()
-        return importer.graph()
+        return convert(self._source, types, values or {}).graph()
 
 
 def load(data: bytes, folder: Path | None, fetch: storage.Fetch | None = None) -> OnnxModel:
@@ -153,6 +151,4 @@ def _refuse(source: Source, inputs: Sequence[DeclaredInput], found: Sequence[Ref
         for x in inputs
         if (shape := tuple(dim for dim in x.shape or () if isinstance(dim, int))) == x.shape
     }
-    importer = Importer(source, types, {})
-    importer.run()
-    raise UnsupportedError([*found, *importer.refusals])
+    raise UnsupportedError([*found, *convert(source, types, {}).refusals])

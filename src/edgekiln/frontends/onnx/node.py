@@ -3,7 +3,7 @@
 A node notes which of its attributes and inputs are read, so that none can be dropped unnoticed.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -212,14 +212,3 @@ def needed(item: T | None, what: str) -> T:
     if item is None:
         raise InvalidGraph(f"its {what} are missing")
     return item
-
-
-def resolve_axis(axis: int, rank: int) -> int:
-    require(-rank <= axis < rank, f"there is no axis {axis} in a tensor of rank {rank}")
-    return axis % rank
-
-
-def resolve_axes(axes: Iterable[int], rank: int) -> list[int]:
-    resolved = [resolve_axis(axis, rank) for axis in axes]
-    require(len(set(resolved)) == len(resolved), f"axes {resolved} name an axis twice")
-    return resolved

@@ -11,6 +11,7 @@ from onnx import GraphProto, NodeProto
 from edgekiln import ir
 from edgekiln.frontends import limits
 from edgekiln.frontends.closure import Closure
+from edgekiln.frontends.importing import Draft, Unknown
 from edgekiln.frontends.onnx import functions
 from edgekiln.frontends.onnx.converters import CONVERTERS, Converter
 from edgekiln.frontends.onnx.node import Node
@@ -21,18 +22,12 @@ from edgekiln.frontends.refusal import Unsupported, refuse_if
 from edgekiln.frontends.tensor import Tensor, constant
 
 
-class Unknown(Exception):
-    """Nothing is known of a tensor, through no fault of the node that reads it."""
-
-
 @dataclass
 class Conversion:
     """What all the scopes of one import share."""
 
     source: Source
-    nodes_converted: int = 0
-    captures: dict[ir.Value, ir.Value] = field(default_factory=dict)
-    """For an input of a nested graph, the enclosing graph's value that it stands for."""
+    draft: Draft
 
 
 def has_definition(node: NodeProto, source: Source) -> bool:
@@ -74,8 +69,7 @@ class Scope:
         return self._tensors[name]
 
     def convert(self, proto: NodeProto) -> None:
-        self.conversion.nodes_converted += 1
-        limits.check_node_count(self.conversion.nodes_converted)
+        self.conversion.draft.count_node()
         if self.conversion.source.function(proto):  # Its nodes each round for themselves.
             outputs = self._call(proto, self.tensor)
         else:
@@ -128,7 +122,7 @@ class Scope:
             if closure is None:
                 return outer
             inner = closure.capture(outer)
-            self.conversion.captures[inner.value] = outer.value
+            self.conversion.draft.captures[inner.value] = outer.value
             return inner
 
         block, builder = Block.of(graph, is_nested=True), (closure or self).builder

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from edgekiln import ir
 from edgekiln.dtypes import Array
-from edgekiln.errors import ModelError, Refusal, UnsupportedError
 from edgekiln.frontends import limits
+from edgekiln.frontends.importing import Draft, Unknown
 from edgekiln.frontends.refusal import Unsupported, refuse_if
 from edgekiln.frontends.tensor import Tensor, constant
 from edgekiln.frontends.tflite import storage
@@ -36,56 +35,30 @@ class Source:
         return self._arrays[info]
 
 
-class _Unknown(Exception):
-    """Nothing is known of a tensor, through no fault of the node that reads it."""
-
-
 class Importer:
     """One conversion of a model."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.refusals: list[Refusal] = []
-        self.converted = 0
-        """Counts an operator once for each call of its subgraph."""
+        self.draft = Draft()
         self.values: dict[TensorInfo, ir.Value] = {}
         """What each tensor of the entry's subgraph has become."""
 
     def run(self, shapes: Mapping[str, ir.Shape]) -> ir.Graph:
-        entry, builder = self.source.entry, ir.Builder()
-        scope, outputs = _Scope(self, builder, depth=0), {}
+        entry, draft = self.source.entry, self.draft
+        scope = _Scope(self, draft.builder, depth=0)
         for name, info in entry.inputs:
             scope.forget([info])
-            with self.blaming(builder, name, "input"):
+            with draft.blaming(name, "input"):
                 dtype = storage.dtype_of(info)
                 type = ir.TensorType(dtype, tuple(shapes[name]))
                 limits.check_tensor(type)
-                scope.define(info, Tensor(builder, builder.input(name, type), dtype))
+                scope.define(info, draft.input(name, type))
         scope.convert(entry.subgraph)
         for name, info in entry.outputs:
-            with self.blaming(builder, name, "output"):
-                outputs[name] = scope.tensor(info).at_run_time().value
-        if self.refusals:
-            raise UnsupportedError(list(dict.fromkeys(self.refusals)))
-        # Folding leaves every intermediate constant behind, and some are as large as weights.
-        return builder.finish(outputs).without_dead_nodes()
-
-    @contextmanager
-    def blaming(self, builder: ir.Builder, name: str, op: str) -> Iterator[None]:
-        """Attribute to one node of the model whatever is built, refused or found faulty."""
-        outer, builder.origins = builder.origins, (name,)
-        try:
-            yield
-        except _Unknown:
-            pass
-        except Unsupported as reason:
-            self.refusals.append(Refusal(name, op, str(reason)))
-        except ValueError as fault:  # InvalidGraph, or NumPy's verdict on a constant.
-            raise ModelError(f"node {name!r} ({op}): {fault}") from fault
-        except (MemoryError, OverflowError) as fault:
-            raise ModelError(f"node {name!r} ({op}): a size or a number is too large") from fault
-        finally:
-            builder.origins = outer
+            with draft.blaming(name, "output"):
+                draft.output(name, scope.tensor(info))
+        return draft.graph()
 
 
 class _Scope:
@@ -98,10 +71,10 @@ class _Scope:
 
     def convert(self, subgraph: Subgraph) -> None:
         for operator in split_complex(subgraph):
-            with self._importer.blaming(self._builder, operator.name, operator.kind):
+            with self._importer.draft.blaming(operator.name, operator.kind, self._builder):
                 try:
                     self._convert(operator)
-                except (Unsupported, _Unknown):
+                except (Unsupported, Unknown):
                     self.forget(operator.outputs)
                     raise
 
@@ -128,7 +101,7 @@ class _Scope:
             ir.require(is_known, f"nothing computes {info.name!r} before it is read")
             self.define(info, constant(self._builder, self._importer.source.array(info)))
         if (found := self._tensors[info]) is None:
-            raise _Unknown
+            raise Unknown
         return found
 
     def state(self, info: TensorInfo, shape: ir.Shape) -> Tensor:
@@ -155,8 +128,7 @@ class _Scope:
         return list(map(scope.tensor, callee.outputs))
 
     def _convert(self, operator: Operator) -> None:
-        self._importer.converted += 1
-        limits.check_node_count(self._importer.converted)
+        self._importer.draft.count_node()
         converter = find_converter(operator)
         ir.require(operator.outputs, "it has no outputs")
         node = Node(operator, self, self._builder)

@@ -9,6 +9,7 @@ import numpy as np
 
 from edgekiln import ops
 from edgekiln.dtypes import Array, DType
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.refusal import Unsupported, fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor, apply
 from edgekiln.frontends.tflite import storage
@@ -136,11 +137,6 @@ def _zero_points(info: TensorInfo, dtype: DType) -> Array:
         least <= min(zeros) <= max(zeros) <= most, f"a zero point of {info.name!r} is out of range"
     )
     return np.array(zeros, dtype.numpy)
-
-
-def resolve_axis(axis: int, rank: int) -> int:
-    require(-rank <= axis < rank, f"there is no axis {axis} among {rank}")
-    return axis % rank
 
 
 def resolve_axes(axes: Iterable[int], rank: int) -> list[int]:

@@ -1,10 +1,9 @@
-"""Activation functions, as formulas that fuse into the kernel before them."""
-
-import math
+"""Activation functions."""
 
 import numpy as np
 
 from edgekiln.dtypes import DType
+from edgekiln.frontends import activations
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node
 from edgekiln.frontends.refusal import refuse_if
@@ -41,22 +40,15 @@ def relu(node: Node) -> Tensor:
     return node.input().map("max", 0)
 
 
-def leaky_ramp(x: Tensor, alpha: float) -> Tensor:
-    return x.map("max", x * alpha) if 0 < alpha <= 1 else (x < 0).select(x * alpha, x)
-
-
 @converts("LeakyRelu")
 def leaky_relu(node: Node) -> Tensor:
     alpha, x = node.real("alpha", 0.01), _floats(node)
-    return leaky_ramp(x, alpha)
+    return activations.leaky_ramp(x, alpha)
 
 
 @converts("PRelu")
 def parametric_relu(node: Node) -> Tensor:
-    x, slope = node.inputs(2)
-    y = (x < 0).select(x * slope, x)
-    require(y.shape == x.shape, f"the slope {slope.type} does not fit {x.type}")
-    return y
+    return activations.parametric_ramp(*node.inputs(2))
 
 
 @converts("Clip")
@@ -73,79 +65,58 @@ def clip(node: Node) -> Tensor:
     return x
 
 
-def exponential_unit(x: Tensor, exponent: Tensor, alpha: float) -> Tensor:
-    return (x < 0).select((exponent.map("exp") - 1) * alpha, x)
-
-
 @converts("Elu")
 def elu(node: Node) -> Tensor:
     alpha, x = node.real("alpha", 1.0), _floats(node)
-    return exponential_unit(x, x, alpha)
+    return activations.exponential_unit(x, x, alpha)
 
 
 @converts("Selu")
 def selu(node: Node) -> Tensor:
     alpha, gamma = node.real("alpha", 1.6732631921768188), node.real("gamma", 1.0507010221481323)
     x = _floats(node)
-    return exponential_unit(x, x, alpha) * gamma
+    return activations.exponential_unit(x, x, alpha) * gamma
 
 
 @converts("Celu")
 def celu(node: Node) -> Tensor:
     alpha, x = node.real("alpha", 1.0), _floats(node)
-    return exponential_unit(x, x / alpha, alpha)
+    return activations.exponential_unit(x, x / alpha, alpha)
 
 
 @converts("HardSigmoid")
 def hard_sigmoid(node: Node) -> Tensor:
     alpha, beta = node.real("alpha", 0.2), node.real("beta", 0.5)
-    return (_floats(node) * alpha + beta).clip(0, 1)
+    return activations.hard_sigmoid(_floats(node), alpha, beta)
 
 
 @converts("HardSwish")
 def hard_swish(node: Node) -> Tensor:
-    x = _floats(node)
-    return x * (x * (1 / 6) + 0.5).clip(0, 1)
+    return activations.hard_swish(_floats(node))
 
 
 @converts("Swish")
 def swish(node: Node) -> Tensor:
     alpha, x = node.real("alpha", 1.0), _floats(node)
-    return x * (x if alpha == 1 else x * alpha).map("sigmoid")
-
-
-def smooth_ramp(x: Tensor) -> Tensor:
-    """`log(1 + exp(x))`, arranged so that the exponential cannot overflow."""
-    return x.map("max", 0) + (-abs(x)).map("exp").map("log1p")
+    return activations.swish(x, alpha)
 
 
 @converts("Softplus")
 def softplus(node: Node) -> Tensor:
-    return smooth_ramp(_floats(node))
+    return activations.smooth_ramp(_floats(node))
 
 
 @converts("Mish")
 def mish(node: Node) -> Tensor:
-    x = _floats(node)
-    return x * smooth_ramp(x).map("tanh")
+    return activations.mish(_floats(node))
 
 
 @converts("Softsign")
 def softsign(node: Node) -> Tensor:
-    x = _floats(node)
-    return x / (abs(x) + 1)
-
-
-def gaussian_unit(x: Tensor, *, approximate: bool) -> Tensor:
-    wide = x.widened()  # The gate cancels against 1.
-    if approximate:
-        gate = ((wide + wide * wide * wide * 0.044715) * math.sqrt(2 / math.pi)).map("tanh")
-    else:
-        gate = (wide * math.sqrt(0.5)).map("erf")
-    return (wide * 0.5 * (gate + 1)).cast(x.dtype)
+    return activations.softsign(_floats(node))
 
 
 @converts("Gelu")
 def gelu(node: Node) -> Tensor:
     approximate = node.choice("approximate", ["none", "tanh"]) == "tanh"
-    return gaussian_unit(_floats(node), approximate=approximate)
+    return activations.gaussian_unit(_floats(node), approximate=approximate)

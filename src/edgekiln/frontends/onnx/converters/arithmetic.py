@@ -2,16 +2,13 @@
 
 from functools import reduce
 
-import numpy as np
-
-from edgekiln.dtypes import DType
+from edgekiln.frontends import arithmetic
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node
 from edgekiln.frontends.onnx.storage import element_type
 from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import require
-from edgekiln.symbolic import lower
 
 _COMPARISONS = {"Equal": "equal", "Less": "less", "LessOrEqual": "less_equal"}
 _MIRRORED = {"Greater": "less", "GreaterOrEqual": "less_equal"}
@@ -60,10 +57,7 @@ def is_nan(node: Node) -> Tensor:
 def is_infinite(node: Node) -> Tensor:
     positive, negative = node.flag("detect_positive", True), node.flag("detect_negative", True)
     x = node.input()
-    require(x.dtype.is_float, f"it takes floats, not {x.dtype.value}")
-    if positive != negative:
-        return x.map("equal", np.inf if positive else -np.inf)
-    return abs(x).map("equal", np.inf) if positive else x.full(x.shape, 0).cast(DType.bool)
+    return arithmetic.is_infinite(x, positive=positive, negative=negative)
 
 
 @converts(*_VARIADIC)
@@ -91,39 +85,18 @@ def reciprocal(node: Node) -> Tensor:
 
 @converts("Sign")
 def sign(node: Node) -> Tensor:
-    x = node.input()
-    if not x.dtype.is_float:
-        return x.clip(-1 if x.dtype.is_signed else 0, 1)
-    return (x > 0).select(x.scalar(1), (x < 0).select(x.scalar(-1), x))  # NaN stays NaN.
+    return arithmetic.sign(node.input())
 
 
 @converts("Pow")
 def power(node: Node) -> Tensor:
-    base, exponent = node.inputs(2)
-    if base.dtype.is_float:
-        return base.map("pow", exponent.cast(base.dtype))
-    whole = base.cast(DType.i64).map("pow", exponent.cast(DType.i64)).cast(base.dtype)
-    if exponent.dtype.is_integer:
-        return whole
-    # The nudge keeps an exact root, computed a last bit short, from being cut to the integer below.
-    real = base.cast(DType.f64).map("pow", exponent.cast(DType.f64)) * (1 + 2**-48)
-    return exponent.map("equal", exponent.map("floor")).select(whole, real.cast(base.dtype))
+    return arithmetic.power(*node.inputs(2))
 
 
 @converts("Mod")
 def modulo(node: Node) -> Tensor:
     truncates, (x, y) = node.flag("fmod"), node.inputs(2)
-    rest = x.map("rem", y)
-    if truncates or (_is_natural(x) and _is_natural(y)):
-        return rest
-    return (((rest < 0) & (y > 0)) | ((rest > 0) & (y < 0))).select(rest + y, rest)
-
-
-def _is_natural(x: Tensor) -> bool:
-    """Whether nothing in `x` can be negative."""
-    if x.data is None or x.dtype.is_float:
-        return x.dtype.is_integer and not x.dtype.is_signed
-    return all(lower(dim) >= 0 for dim in x.data.reshape(-1).tolist())
+    return x.map("rem", y) if truncates else arithmetic.modulo(x, y)
 
 
 @converts(*_COMPARISONS, *_MIRRORED)

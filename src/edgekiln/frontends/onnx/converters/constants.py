@@ -1,18 +1,17 @@
 """Ops whose results are known at compile time."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from edgekiln.dtypes import Array
-from edgekiln.frontends import dimensions, limits
+from edgekiln.frontends import shaping
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node
-from edgekiln.frontends.refusal import fixed, refuse_if
+from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor
-from edgekiln.ir import InvalidGraph, TensorType, require
-from edgekiln.symbolic import ceil_div, lower, maximum
+from edgekiln.ir import InvalidGraph, require
+from edgekiln.symbolic import lower
 
 _FORMS: dict[str, Callable[[Node, str], Array]] = {
     "value": lambda node, name: node.array(name),
@@ -50,19 +49,7 @@ def arithmetic_progression(node: Node) -> Tensor:
     first, *others = node.inputs(3)
     is_uniform = all((x.type.size, x.dtype) == (1, first.dtype) for x in (first, *others))
     require(is_uniform, "it takes scalars of one type")
-    start, limit, delta = (x.item() for x in arrays)
-    require(delta != 0, "its delta is 0")
-    if any(x.dtype == object for x in arrays):
-        start, limit, delta = (dimensions.whole(x).item() for x in arrays)
-        delta = fixed(delta, "its delta")
-        count = ceil_div(limit - start if delta > 0 else start - limit, abs(delta))
-        steps = first.counting(maximum(count, 0))
-        steps = steps if delta == 1 else steps * delta
-        return steps if start == 0 else steps + first.reshape()
-    is_float = first.dtype.is_float
-    count = math.ceil((limit - start) / delta) if is_float else -((start - limit) // delta)
-    limits.check_tensor(TensorType(first.dtype, (count,)))
-    return node.constant((start + delta * np.arange(max(count, 0))).astype(first.dtype.numpy))
+    return shaping.progression(first, arrays)
 
 
 @converts("Shape")

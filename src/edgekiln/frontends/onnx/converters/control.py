@@ -6,9 +6,10 @@ import numpy as np
 
 from edgekiln import ops
 from edgekiln.dtypes import DType
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.closure import Step, close_loop, scan
 from edgekiln.frontends.onnx.converters.registry import converts
-from edgekiln.frontends.onnx.node import Node, resolve_axis
+from edgekiln.frontends.onnx.node import Node
 from edgekiln.frontends.refusal import NotConstant, NotForAllSizes, Unsupported, fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor, apply_many, concat, constant
 from edgekiln.ir import InvalidGraph, require

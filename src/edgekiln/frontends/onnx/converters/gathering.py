@@ -2,8 +2,9 @@
 
 from edgekiln.dtypes import DType
 from edgekiln.frontends import addressing
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.onnx.converters.registry import converts
-from edgekiln.frontends.onnx.node import Node, resolve_axis
+from edgekiln.frontends.onnx.node import Node
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import require
 

@@ -1,22 +1,13 @@
 """Ops that pick parts of a tensor, or add to its edges."""
 
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-
 from edgekiln import ops
-from edgekiln.frontends.dimensions import is_equal, is_less
+from edgekiln.frontends import padding, slicing
+from edgekiln.frontends.axes import resolve_axes, resolve_axis
 from edgekiln.frontends.onnx.converters.registry import converts
-from edgekiln.frontends.onnx.node import Node, needed, resolve_axes, resolve_axis
-from edgekiln.frontends.tensor import Tensor, apply_many, concat
+from edgekiln.frontends.onnx.node import Node, needed
+from edgekiln.frontends.tensor import Tensor, apply_many
 from edgekiln.ir import require
-from edgekiln.symbolic import Dim, ceil_div, maximum, minimum, symbols_of, upper
-
-
-def _from_start(position: Dim, extent: Dim) -> Dim:
-    """A negative position counts from the end."""
-    return position + extent if is_less(position, 0) else position
+from edgekiln.symbolic import Dim, ceil_div, maximum
 
 
 @converts("Slice")
@@ -29,16 +20,9 @@ def strided_slice(node: Node) -> Tensor:
     require(all(steps), "a step is 0")
     x = node.input()
     for axis, start, end, step in zip(resolve_axes(axes, x.rank), starts, ends, steps, strict=True):
-        x = x.slice(axis, *_clamped_span(start, end, step, x.shape[axis]), step)
+        # Unlike in Python, going backwards from before the first element takes that element.
+        x = slicing.sliced(x, axis, maximum(slicing.from_start(start, x.shape[axis]), 0), end, step)
     return x
-
-
-def _clamped_span(start: Dim, end: Dim, step: int, extent: Dim) -> tuple[Dim, Dim]:
-    """The first position of a slice, and how many it has."""
-    last = extent if step > 0 else extent - 1
-    start = minimum(maximum(_from_start(start, extent), 0), last)
-    end = minimum(maximum(_from_start(end, extent), 0 if step > 0 else -1), last)
-    return start, maximum(0, ceil_div(end - start if step > 0 else start - end, abs(step)))
 
 
 @converts("Split")
@@ -70,21 +54,7 @@ def pad(node: Node) -> Tensor:
     after = before.copy()
     for axis, first, last in zip(axes, pads, pads[len(axes) :], strict=False):
         before[axis], after[axis] = first, last
-    added = [maximum(width, 0) for width in before], [maximum(width, 0) for width in after]
-    if mode == "constant":  # A crop may eat into the padding at the other end.
-        return _crop(_surround(x, added[0], added[1], value), before, after)
-    x = _crop(x, before, after)
-    for axis, widths in enumerate(zip(*added, strict=True)):
-        if any(widths):
-            x = _extend(x, axis, widths, mode)
-    return x
-
-
-def _crop(x: Tensor, before: Sequence[Dim], after: Sequence[Dim]) -> Tensor:
-    """Apply the pads that are negative."""
-    for axis, (first, last) in enumerate(zip(before, after, strict=True)):
-        x = x.slice(axis, maximum(-first, 0), x.shape[axis] + minimum(first, 0) + minimum(last, 0))
-    return x
+    return padding.padded(x, before, after, mode, value)
 
 
 def _pad_value(node: Node, mode: str) -> Tensor | float:
@@ -98,42 +68,3 @@ def _pad_value(node: Node, mode: str) -> Tensor | float:
         require(fits, "its fill value must be a scalar of the data's type")
         return value.reshape() if value.data is None or value.is_symbolic else value.data.item()
     return 0.0
-
-
-def _surround(x: Tensor, before: list[Dim], after: list[Dim], value: Tensor | float) -> Tensor:
-    if not symbols_of(before + after):
-        return _surround_by_fixed(x, [*map(upper, before)], [*map(upper, after)], value)
-    fill = value if isinstance(value, Tensor) else x.scalar(value)
-    for axis, widths in enumerate(zip(before, after, strict=True)):
-        head, tail = (fill.broadcast(ops.with_axis(x.shape, axis, width)) for width in widths)
-        x = _between(head, x, tail, axis)
-    return x
-
-
-def _surround_by_fixed(
-    x: Tensor, before: list[int], after: list[int], value: Tensor | float
-) -> Tensor:
-    if not isinstance(value, Tensor):
-        return x.pad(before, after, value)
-    is_data = x.constant(np.array(True)).broadcast(x.shape).pad(before, after)
-    return is_data.select(x.pad(before, after), value)
-
-
-def _extend(x: Tensor, axis: int, widths: tuple[Dim, Dim], mode: Any) -> Tensor:
-    """Pad with the tensor's own elements. NumPy's modes have ONNX's names and meanings."""
-    extent, (before, after) = x.shape[axis], widths
-    require(not is_equal(extent, 0), f"cannot {mode}-pad an empty axis")
-    if isinstance(extent, int) and isinstance(before, int) and isinstance(after, int):
-        return x.take(axis, np.pad(np.arange(extent), (before, after), mode))
-    if mode == "reflect":
-        head, tail = x.slice(axis, before, before, -1), x.slice(axis, extent - 2, after, -1)
-    elif mode == "wrap":
-        head, tail = x.slice(axis, extent - before, before), x.slice(axis, 0, after)
-    else:
-        head = x.slice(axis, 0, 1).broadcast(ops.with_axis(x.shape, axis, before))
-        tail = x.slice(axis, extent - 1, 1).broadcast(ops.with_axis(x.shape, axis, after))
-    return _between(head, x, tail, axis)
-
-
-def _between(head: Tensor, x: Tensor, tail: Tensor, axis: int) -> Tensor:
-    return concat([piece for piece in (head, x, tail) if piece.shape[axis] != 0] or [x], axis)

@@ -7,9 +7,10 @@ from edgekiln.dtypes import DType
 from edgekiln.frontends import products
 from edgekiln.frontends.integers import exact_sums, exact_total, recoded
 from edgekiln.frontends.onnx.converters import sliding
-from edgekiln.frontends.onnx.converters.quantization import along, quantized, zero_point
+from edgekiln.frontends.onnx.converters.quantization import along
 from edgekiln.frontends.onnx.converters.registry import converts
 from edgekiln.frontends.onnx.node import Node
+from edgekiln.frontends.quantizing import quantized, zero_point
 from edgekiln.frontends.tensor import Tensor, aligned, apply
 from edgekiln.ir import require
 from edgekiln.symbolic import product

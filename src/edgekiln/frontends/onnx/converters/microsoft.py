@@ -5,9 +5,9 @@ from functools import partial
 from inspect import signature
 
 from edgekiln.dtypes import DType
-from edgekiln.frontends import addressing, products
+from edgekiln.frontends import activations, addressing, products
 from edgekiln.frontends.normalizing import inverse_magnitude, standardize
-from edgekiln.frontends.onnx.converters import activations, registry, sliding
+from edgekiln.frontends.onnx.converters import registry, sliding
 from edgekiln.frontends.onnx.converters.products import gemm
 from edgekiln.frontends.onnx.node import Node
 from edgekiln.frontends.refusal import refuse_if

@@ -15,13 +15,11 @@ from edgekiln.frontends.onnx.converters.integer_products import (
 )
 from edgekiln.frontends.onnx.converters.microsoft import converts, plus
 from edgekiln.frontends.onnx.converters.microsoft_attention import self_attention
-from edgekiln.frontends.onnx.converters.quantization import (
-    dequantized,
-    quantized,
-    quantized_dynamically,
-)
+from edgekiln.frontends.onnx.converters.quantization import quantized_dynamically
 from edgekiln.frontends.onnx.converters.registry import CONVERTERS
 from edgekiln.frontends.onnx.node import Node
+from edgekiln.frontends.quantizing import dequantized, quantized
+from edgekiln.frontends.recurrent import Product
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import require
 
@@ -127,7 +125,7 @@ def dynamic_product(node: Node) -> Tensor:
 def dynamic_lstm(node: Node) -> list[Tensor]:
     """The whole input is quantised once, and the hidden state at every step."""
 
-    def product(position: int, way: int) -> recurrent.Product:
+    def product(position: int, way: int) -> Product:
         parameters = [node.input(6 + 2 * position + i) for i in range(2)]
 
         def multiply(body: Closure | None, x: Tensor, weights: Tensor) -> Tensor:

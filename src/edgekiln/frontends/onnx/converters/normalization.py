@@ -1,15 +1,18 @@
 """Normalisation layers."""
 
-from functools import reduce
-
 from edgekiln.dtypes import DType
-from edgekiln.frontends.normalizing import inverse_magnitude, standardize
+from edgekiln.frontends.axes import resolve_axes, resolve_axis
+from edgekiln.frontends.normalizing import (
+    batch_norm,
+    inverse_magnitude,
+    neighbours_squared,
+    standardize,
+)
 from edgekiln.frontends.onnx.converters.registry import converts
-from edgekiln.frontends.onnx.node import Node, resolve_axes, resolve_axis
+from edgekiln.frontends.onnx.node import Node
 from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import Shape, require
-from edgekiln.symbolic import upper
 
 
 def _channels_first(node: Node) -> Tensor:
@@ -49,8 +52,7 @@ def batch_normalization(node: Node) -> Tensor:
     x = _channels_first(node)
     shape = x.shape[1:2] if per_channel else x.shape[1:]
     gain, bias, mean, variance = (_parameter(node, i, x, shape) for i in range(1, 5))
-    scale = gain / (variance + epsilon).map("sqrt")
-    return x * scale + (bias - mean * scale)
+    return batch_norm(x, gain, bias, mean, variance, epsilon)
 
 
 @converts("InstanceNormalization")
@@ -118,11 +120,5 @@ def local_response_normalization(node: Node) -> Tensor:
     size = node.integer("size")
     require(size >= 1, f"the size is {size}")
     x = _channels_first(node).widened()
-    channels = x.shape[1]
-    # Neighbours further off than the last channel would all be padding.
-    below, above = (min(reach, upper(channels)) for reach in ((size - 1) // 2, size // 2))
-    others = [0] * (x.rank - 2)
-    squares = (x * x).pad([0, below, *others], [0, above, *others])
-    shifted = (squares.slice(1, start, channels) for start in range(below + 1 + above))
-    y = x * (reduce(Tensor.__add__, shifted) * (alpha / size) + bias).map("pow", -beta)
+    y = x * (neighbours_squared(x, 1, size) * (alpha / size) + bias).map("pow", -beta)
     return y.cast(node.input().dtype)

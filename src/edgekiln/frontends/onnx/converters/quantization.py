@@ -4,9 +4,11 @@ import numpy as np
 
 from edgekiln import ops
 from edgekiln.dtypes import DType
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.onnx.converters.registry import converts
-from edgekiln.frontends.onnx.node import Node, resolve_axis
-from edgekiln.frontends.tensor import Tensor, aligned, apply
+from edgekiln.frontends.onnx.node import Node
+from edgekiln.frontends.quantizing import dequantized, quantized
+from edgekiln.frontends.tensor import Tensor, apply
 from edgekiln.ir import require
 from edgekiln.symbolic import ceil_div
 
@@ -37,29 +39,6 @@ def _parameters(node: Node) -> tuple[Tensor, Tensor, Tensor | None]:
 
     zero = node.optional(2)
     return x, lined_up(node.input(1)), zero and lined_up(zero)
-
-
-def quantized(x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
-    """The division is in the type of `x` and `scale`."""
-    require(zero.dtype.is_integer, f"cannot quantise to {zero.dtype.value}")
-    if x.dtype == DType.f32 and zero.dtype.size <= 2:
-        return apply(ops.Quantize(), *aligned([x, scale, zero]))
-    whole = (x / scale).widened().map("round")
-    return (whole + zero.cast(whole.dtype)).cast(zero.dtype)  # The cast saturates.
-
-
-def dequantized(x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
-    """In at least single precision."""
-    require(x.dtype.is_integer, f"cannot dequantise {x.dtype.value}")
-    scale, zero = scale.widened(), zero_point(zero, x)
-    if scale.dtype == DType.f32 and x.dtype.size <= 4:
-        return apply(ops.Dequantize(), *aligned([x, scale, zero]))
-    return (x.cast(DType.i32) - zero.cast(DType.i32)).cast(scale.dtype) * scale
-
-
-def zero_point(zero: Tensor | None, x: Tensor) -> Tensor:
-    require(zero is None or zero.dtype == x.dtype, "a zero point differs in type from its data")
-    return zero or x.scalar(0)
 
 
 def quantized_dynamically(x: Tensor) -> list[Tensor]:

@@ -3,50 +3,31 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from edgekiln import ops
 from edgekiln.dtypes import DType
-from edgekiln.frontends import normalizing
+from edgekiln.frontends import normalizing, reducing
+from edgekiln.frontends.axes import resolve_axes, resolve_axis
 from edgekiln.frontends.onnx.converters.registry import converts
-from edgekiln.frontends.onnx.node import Node, resolve_axes, resolve_axis
+from edgekiln.frontends.onnx.node import Node
 from edgekiln.frontends.refusal import fixed
 from edgekiln.frontends.selection import extreme_position
-from edgekiln.frontends.tensor import Tensor, apply
+from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import require
 from edgekiln.symbolic import product
-
-
-def _extreme(x: Tensor, kind: str, axes: Sequence[int]) -> Tensor:
-    if x.dtype == DType.bool:
-        return x.cast(DType.u8).reduce(kind, axes).cast(DType.bool)
-    return x.reduce(kind, axes)
-
-
-def _euclidean_norm(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return (x * x).reduce("sum", axes).map("sqrt")
-
-
-def _log_sum_exp(x: Tensor, axes: Sequence[int]) -> Tensor:
-    """Shifted so that nothing overflows, unless the shift itself would be infinite."""
-    top = x.reduce("max", axes)
-    shift = (abs(top) < np.inf).select(top, 0)
-    return (x - shift).map("exp").reduce("sum", axes).map("log") + shift
-
 
 _REDUCTIONS: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
     "ReduceSum": lambda x, axes: x.reduce("sum", axes),
     "ReduceProd": lambda x, axes: x.reduce("prod", axes),
-    "ReduceMax": lambda x, axes: _extreme(x, "max", axes),
-    "ReduceMin": lambda x, axes: _extreme(x, "min", axes),
+    "ReduceMax": lambda x, axes: reducing.extreme(x, "max", axes),
+    "ReduceMin": lambda x, axes: reducing.extreme(x, "min", axes),
     "ReduceMean": Tensor.mean,
     "ReduceSumSquare": lambda x, axes: (x * x).reduce("sum", axes),
     "ReduceL1": lambda x, axes: abs(x).reduce("sum", axes),
 }
 _REAL_REDUCTIONS: dict[str, Callable[[Tensor, Sequence[int]], Tensor]] = {
-    "ReduceL2": _euclidean_norm,
+    "ReduceL2": reducing.euclidean_norm,
     "ReduceLogSum": lambda x, axes: x.reduce("sum", axes).map("log"),
-    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceLogSumExp": reducing.log_sum_exp,
 }
 
 
@@ -77,12 +58,7 @@ def running_total(node: Node) -> Tensor:
     exclusive, backwards = node.flag("exclusive"), node.flag("reverse")
     kind, x = "sum" if node.op_type == "CumSum" else "prod", node.input()
     axis = resolve_axis(fixed(node.dim(1, "axis"), "its axis"), x.rank)
-    x = x.flipped(axis) if backwards else x
-    if exclusive:
-        before = [int(other == axis) for other in range(x.rank)]
-        x = x.pad(before, [0] * x.rank, 0 if kind == "sum" else 1).slice(axis, 0, x.shape[axis])
-    y = apply(ops.Accumulate(kind, axis), x)
-    return y.flipped(axis) if backwards else y
+    return reducing.running_total(x, kind, axis, exclusive=exclusive, backwards=backwards)
 
 
 @converts("LpNormalization")
@@ -91,7 +67,7 @@ def lp_normalization(node: Node) -> Tensor:
     require(order in (1, 2), f"p is {order}, not 1 or 2")
     x = node.input()
     axes = [resolve_axis(axis, x.rank)]
-    norm = abs(x).reduce("sum", axes) if order == 1 else _euclidean_norm(x, axes)
+    norm = abs(x).reduce("sum", axes) if order == 1 else reducing.euclidean_norm(x, axes)
     return norm.map("equal", 0).select(x.scalar(0), x / norm)
 
 
@@ -124,9 +100,7 @@ def softmax(node: Node) -> Tensor:
 
 @converts("LogSoftmax")
 def log_softmax(node: Node) -> Tensor:
-    x, axes = _softmax_axes(node)
-    shifted = x.widened() - x.widened().reduce("max", axes)
-    return (shifted - normalizing.log_partition(shifted, axes)).cast(x.dtype)
+    return normalizing.log_softmax(*_softmax_axes(node))
 
 
 @converts("Log")

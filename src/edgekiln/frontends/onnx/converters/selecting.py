@@ -4,8 +4,9 @@ import numpy as np
 
 from edgekiln.dtypes import DType
 from edgekiln.frontends import selection
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.onnx.converters.registry import converts
-from edgekiln.frontends.onnx.node import Node, resolve_axis
+from edgekiln.frontends.onnx.node import Node
 from edgekiln.frontends.tensor import Tensor, concat
 from edgekiln.ir import require
 from edgekiln.symbolic import lower
@@ -62,14 +63,7 @@ def non_max_suppression(node: Node) -> Tensor:
     eligible = scores > least.reshape() if least else scores.full(scores.shape, 1).cast(DType.bool)
     chosen = selection.suppress(boxes, scores, eligible, overlap, most)
 
-    # Most places are usually empty, and whatever follows need not look at them.
-    longest = (chosen >= 0).cast(DType.i32).reduce("sum", [2]).reduce("max", [0, 1])
-    chosen = chosen.trimmed(2, longest)
-    flat = chosen.reshape(chosen.type.size)
-    found = selection.true_positions(flat >= 0)
-    image, label, _ = selection.coordinates(found, chosen.shape)
-    box = flat.gather(0, found)
-    return concat([column.along(0, 2) for column in (image, label, box)], 1).cast(DType.i64)
+    return selection.listed_boxes(chosen)
 
 
 def _diagonals(x: Tensor) -> Tensor:
@@ -103,6 +97,5 @@ def one_hot(node: Node) -> Tensor:
     axis = resolve_axis(axis, indices.rank + 1)
     if node.opset >= 11:
         indices = (indices < 0).select(indices + indices.size(depth), indices)
-    indices = indices.reshape(*indices.shape[:axis], 1, *indices.shape[axis:])
-    is_hot = indices.map("equal", indices.counting(depth).along(axis, indices.rank))
+    is_hot = selection.one_hot(indices, depth, axis)
     return is_hot.select(values.slice(0, 1, 1), values.slice(0, 0, 1))

@@ -6,8 +6,9 @@ The sums are in double precision, since a direct sum loses more bits than a fast
 import numpy as np
 
 from edgekiln.dtypes import Array, DType
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.onnx.converters.registry import converts
-from edgekiln.frontends.onnx.node import Node, resolve_axis
+from edgekiln.frontends.onnx.node import Node
 from edgekiln.frontends.products import matmul
 from edgekiln.frontends.refusal import fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor

@@ -19,22 +19,8 @@ def grid_sample(node: Node) -> Tensor:
     mode = node.choice("mode", ["linear", "nearest", "cubic", "bilinear", "bicubic"])
     edge = node.choice("padding_mode", ["zeros", "border", "reflection"])
     on_corners = node.flag("align_corners")
-    if edge == "reflection":
-        edge = "reflect" if on_corners else "symmetric"
-    x, grid = node.input(), node.input(1).widened()
-    last = x.rank - 1
-    fits = x.rank >= 3 and (grid.shape[:1], grid.shape[last:]) == (x.shape[:1], (x.rank - 2,))
-    require(fits and grid.dtype.is_float, f"the grid {grid.type} does not fit {x.type}")
-    refuse_if(x.rank > 5, f"{x.rank - 2} spatial dimensions are not supported")
-    coordinates = []
-    for axis in range(2, x.rank):  # The grid lists the last axis first.
-        unit, size = grid.slice(last, last - axis, 1).squeeze([last]) + 1, grid.size(x.shape[axis])
-        coordinates.append(unit * 0.5 * (size - 1) if on_corners else (unit * size - 1) * 0.5)
-    data = x if mode == "nearest" else x.cast(grid.dtype)
-    refuse_if(data is not x and not x.dtype.is_float, f"cannot interpolate {x.dtype.value}")
-    images = coordinates[0].positions(0)
-    y = warping.sample(data, images, coordinates, mode.removeprefix("bi"), edge)
-    return y.move_axis(-1, 1).cast(x.dtype)
+    x, grid = node.inputs(2)
+    return warping.sample_grid(x, grid, mode.removeprefix("bi"), edge, on_corners=on_corners)
 
 
 @converts("RoiAlign")

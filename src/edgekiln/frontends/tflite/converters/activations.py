@@ -4,11 +4,13 @@ import math
 from typing import TypeAlias
 
 from edgekiln import ops
+from edgekiln.frontends import activations
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor, apply
 from edgekiln.frontends.tflite import options
 from edgekiln.frontends.tflite.converters.registry import converts
-from edgekiln.frontends.tflite.node import Node, resolve_axis
+from edgekiln.frontends.tflite.node import Node
 from edgekiln.frontends.tflite.schema import name_of
 
 _FUSED = ["NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT"]
@@ -46,7 +48,7 @@ def relu(node: Node) -> Tensor:
 @converts("LEAKY_RELU")
 def leaky_relu(node: Node) -> Tensor:
     alpha, x = node.options(options.LeakyRelu).alpha, node.floats()
-    return x.map("max", x * alpha) if 0 < alpha <= 1 else (x < 0).select(x * alpha, x)
+    return activations.leaky_ramp(x, alpha)
 
 
 @converts("PRELU")
@@ -63,18 +65,13 @@ def elu(node: Node) -> Tensor:
 
 @converts("HARD_SWISH")
 def hard_swish(node: Node) -> Tensor:
-    x = node.floats()
-    return x * (x * (1 / 6) + 0.5).clip(0, 1)
+    return activations.hard_swish(node.floats())
 
 
 @converts("GELU")
 def gelu(node: Node) -> Tensor:
     approximate, x = node.options(options.Gelu).approximate, node.floats()
-    if approximate:
-        gate = ((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)).map("tanh")
-    else:
-        gate = (x * math.sqrt(0.5)).map("erf")
-    return x * 0.5 * (gate + 1)
+    return activations.gaussian_unit(x, approximate=approximate)
 
 
 @converts("SOFTMAX")

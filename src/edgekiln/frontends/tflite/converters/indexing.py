@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from edgekiln.dtypes import DType
 from edgekiln.frontends import addressing, limits, selection
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.frontends.tflite import options
 from edgekiln.frontends.tflite.converters.registry import converts
-from edgekiln.frontends.tflite.node import Node, resolve_axis
+from edgekiln.frontends.tflite.node import Node
 from edgekiln.ir import require
 from edgekiln.symbolic import lower, product
 

@@ -2,13 +2,14 @@
 
 from edgekiln import ops
 from edgekiln.dtypes import DType
-from edgekiln.frontends import selection, windows
+from edgekiln.frontends import reducing, selection, windows
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.refusal import fixed
-from edgekiln.frontends.tensor import Tensor, apply
+from edgekiln.frontends.tensor import Tensor
 from edgekiln.frontends.tflite import options
 from edgekiln.frontends.tflite.converters.activations import activated
 from edgekiln.frontends.tflite.converters.registry import converts
-from edgekiln.frontends.tflite.node import Node, resolve_axes, resolve_axis
+from edgekiln.frontends.tflite.node import Node, resolve_axes
 from edgekiln.ir import require
 from edgekiln.symbolic import upper
 
@@ -66,12 +67,9 @@ def top_k(node: Node) -> list[Tensor]:
 def cumulative_sum(node: Node) -> Tensor:
     settings, x = node.options(options.Cumsum), node.input()
     axis = resolve_axis(node.integer(1, "axis"), x.rank)
-    x = x.flipped(axis) if settings.reverse else x
-    if settings.exclusive:
-        before = [int(other == axis) for other in range(x.rank)]
-        x = x.pad(before, [0] * x.rank).slice(axis, 0, x.shape[axis])
-    y = apply(ops.Accumulate("sum", axis), x)
-    return y.flipped(axis) if settings.reverse else y
+    return reducing.running_total(
+        x, "sum", axis, exclusive=settings.exclusive, backwards=settings.reverse
+    )
 
 
 @converts("L2_NORMALIZATION")

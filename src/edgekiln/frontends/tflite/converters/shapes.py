@@ -6,13 +6,14 @@ from itertools import chain
 import numpy as np
 
 from edgekiln import ops
-from edgekiln.frontends import limits
+from edgekiln.frontends import limits, shaping
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.refusal import Unsupported, refuse_if
 from edgekiln.frontends.tensor import Tensor, concat, constant
 from edgekiln.frontends.tflite import options
 from edgekiln.frontends.tflite.converters.activations import activated
 from edgekiln.frontends.tflite.converters.registry import converts
-from edgekiln.frontends.tflite.node import Node, resolve_axes, resolve_axis, zero_point
+from edgekiln.frontends.tflite.node import Node, resolve_axes, zero_point
 from edgekiln.ir import require
 from edgekiln.symbolic import Dim, ceil_div, lower, maximum, product
 
@@ -186,23 +187,14 @@ def space_to_batch(node: Node) -> Tensor:
     x = node.input()
     blocks, before, after = _blocks_and_margins(node, x)
     x = x.pad([0, *before, 0], [0, *after, 0], zero_point(node.operator.outputs[0]))
-    batch, *extents, depth = x.shape
-    counts = [extent // block for extent, block in zip(extents, blocks, strict=True)]
-    x = x.reshape(batch, *chain.from_iterable(zip(counts, blocks, strict=True)), depth)
-    x = x.transpose(*range(2, x.rank - 1, 2), 0, *range(1, x.rank, 2))
-    return x.reshape(batch * product(blocks), *counts, depth)
+    return shaping.space_to_batch(x, blocks)
 
 
 @converts("BATCH_TO_SPACE_ND", takes_quantized=True)
 def batch_to_space(node: Node) -> Tensor:
     x = node.input()
     blocks, before, after = _blocks_and_margins(node, x)
-    (phases, *counts, depth), spatial = x.shape, len(blocks)
-    batch = phases // product(blocks)
-    x = x.reshape(*blocks, batch, *counts, depth)
-    pairs = chain.from_iterable((spatial + 1 + axis, axis) for axis in range(spatial))
-    x = x.transpose(spatial, *pairs, x.rank - 1)
-    x = x.reshape(batch, *map(product, zip(counts, blocks, strict=True)), depth)
+    x = shaping.batch_to_space(x, blocks)
     for axis, (first, last) in enumerate(zip(before, after, strict=True), 1):
         x = x.slice(axis, first, x.shape[axis] - first - last)
     return x

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from edgekiln import ops
-from edgekiln.frontends import limits
+from edgekiln.frontends import limits, slicing
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.dimensions import is_less
 from edgekiln.frontends.refusal import Unsupported, fixed
 from edgekiln.frontends.tensor import Tensor, apply_many
 from edgekiln.frontends.tflite import options
 from edgekiln.frontends.tflite.converters.registry import converts
-from edgekiln.frontends.tflite.node import Node, resolve_axes, resolve_axis, zero_point
+from edgekiln.frontends.tflite.node import Node, resolve_axes, zero_point
 from edgekiln.ir import require
-from edgekiln.symbolic import Dim, ceil_div, maximum, minimum
 
 
 @converts("SLICE", takes_quantized=True)
@@ -34,49 +34,11 @@ def plain_slice(node: Node) -> Tensor:
 
 @converts("STRIDED_SLICE", takes_quantized=True)
 def strided_slice(node: Node) -> Tensor:
-    """Python's subscripts. Bit `i` of each mask says what kind subscript `i` is."""
     masks, x = node.options(options.StridedSlice), node.input()
     starts, ends, steps = node.dims(1, "start"), node.dims(2, "end"), node.integers(3, "strides")
-    require(len(starts) == len(ends) == len(steps), "its lists differ in length")
-    require(masks.ellipsis_mask.bit_count() <= 1, "it has several ellipses")
-    axis = 0
-    for i, (start, end, step) in enumerate(zip(starts, ends, steps, strict=True)):
-        if masks.ellipsis_mask >> i & 1:
-            later = sum(not masks.new_axis_mask >> j & 1 for j in range(i + 1, len(steps)))
-            require(axis <= x.rank - later, "it has too many subscripts")
-            axis = x.rank - later
-            continue
-        if masks.new_axis_mask >> i & 1:
-            x = x.reshape(*x.shape[:axis], 1, *x.shape[axis:])
-            axis += 1
-            continue
-        require(axis < x.rank and step != 0, "it has too many subscripts, or a stride of 0")
-        extent = x.shape[axis]
-        first = None if masks.begin_mask >> i & 1 else start
-        if masks.shrink_axis_mask >> i & 1:
-            require(step > 0, "a single index has a negative stride")
-            x = x.slice(axis, _from_start(first or 0, extent), 1).squeeze([axis])
-            continue
-        first = _bound(first, extent, step, is_end=False)
-        stop = _bound(None if masks.end_mask >> i & 1 else end, extent, step, is_end=True)
-        if masks.offset and not masks.end_mask >> i & 1:
-            stop = _bound(first + end, extent, step, is_end=True)
-        count = ceil_div(stop - first if step > 0 else first - stop, abs(step))
-        x = x.slice(axis, first, maximum(0, count), step)
-        axis += 1
-    return x
-
-
-def _from_start(position: Dim, extent: Dim) -> Dim:
-    return position + extent if is_less(position, 0) else position
-
-
-def _bound(position: Dim | None, extent: Dim, step: int, *, is_end: bool) -> Dim:
-    """One end of a slice, clamped. If it is left out, the slice goes as far as it can."""
-    least, most = (0, extent) if step > 0 else (-1, extent - 1)
-    if position is None:
-        return most if is_end == (step > 0) else least
-    return minimum(maximum(_from_start(position, extent), least), most)
+    kinds = masks.ellipsis_mask, masks.new_axis_mask, masks.shrink_axis_mask
+    bits = slicing.Masks(masks.begin_mask, masks.end_mask, *kinds)
+    return slicing.subscripted(x, starts, ends, steps, bits, ends_are_offsets=masks.offset)
 
 
 @converts("SPLIT", takes_quantized=True)

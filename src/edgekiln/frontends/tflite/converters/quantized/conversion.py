@@ -6,6 +6,7 @@ import numpy as np
 
 from edgekiln.dtypes import DType
 from edgekiln.frontends import integers
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor, concat
 from edgekiln.frontends.tflite import options
@@ -15,7 +16,7 @@ from edgekiln.frontends.tflite.converters.quantized.coding import (
     rounded,
 )
 from edgekiln.frontends.tflite.converters.registry import converts_quantized
-from edgekiln.frontends.tflite.node import Node, resolve_axis
+from edgekiln.frontends.tflite.node import Node
 
 
 @converts_quantized("QUANTIZE")

@@ -7,6 +7,7 @@ import numpy as np
 from edgekiln import ops
 from edgekiln.dtypes import DType
 from edgekiln.frontends import integers, windows
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.refusal import fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.frontends.tflite import options
@@ -28,7 +29,7 @@ from edgekiln.frontends.tflite.converters.quantized.fixed_point import (
 )
 from edgekiln.frontends.tflite.converters.reductions import reduced_axes
 from edgekiln.frontends.tflite.converters.registry import converts_quantized
-from edgekiln.frontends.tflite.node import Node, resolve_axis
+from edgekiln.frontends.tflite.node import Node
 from edgekiln.ir import require
 from edgekiln.symbolic import Dim, product, upper
 

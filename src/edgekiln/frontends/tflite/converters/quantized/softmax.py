@@ -7,6 +7,7 @@ import numpy as np
 from edgekiln import ops
 from edgekiln.dtypes import DType
 from edgekiln.frontends import integers
+from edgekiln.frontends.axes import resolve_axis
 from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.frontends.tflite import options
@@ -21,7 +22,7 @@ from edgekiln.frontends.tflite.converters.quantized.coding import (
 from edgekiln.frontends.tflite.converters.quantized.fixed_point import ONE, fixed, times
 from edgekiln.frontends.tflite.converters.quantized.pooling import type_of_sum
 from edgekiln.frontends.tflite.converters.registry import converts_quantized
-from edgekiln.frontends.tflite.node import Node, resolve_axis
+from edgekiln.frontends.tflite.node import Node
 
 _EXPONENT_BITS, _SUM_BITS = 5, 12
 """The integer bits of what is exponentiated, and of a row's sum."""
