@@ -22,7 +22,9 @@ class Options(NamedTuple):
             known = ", ".join(map(repr, Options._fields))
             raise InputError(f"edgekiln has no option {min(unknown)!r}; its options are {known}")
         options = Options(**{"threads": torch.get_num_threads(), **given})
-        options.job(Source.open(b""))  # Refuses a bad value now, where it cannot pass for a model's.
+        options.job(
+            Source.open(b"")
+        )  # Refuses a bad value now, where it cannot pass for a model's.
         return options
 
     def job(self, source: Source) -> Job:

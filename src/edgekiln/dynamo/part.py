@@ -14,7 +14,7 @@ from edgekiln.dynamo.splitting import Piece
 from edgekiln.dynamo.weights import Snapshot, addresses
 from edgekiln.errors import Error, InputError
 from edgekiln.frontends.torch.importer import array_of
-from edgekiln.frontends.torch.model import Port, TorchModel
+from edgekiln.frontends.torch.model import Port, TorchModel, inverse
 
 _RESTLESS_AFTER = 3
 """A weight that changes so often, each time within a few calls, becomes an input."""
@@ -37,8 +37,10 @@ class Part:
         self._options, self._module = options, piece.module
         self._placeholders = piece.module.graph.find_nodes(op="placeholder")
         self._tensors = piece.weights + piece.data
-        self._results = {f"y{i}": _port(x) for i, x in enumerate(self._module.graph.output_node().args[0])}
-        self._returns = [x.order and _inverse(x.order) for x in self._results.values()]
+        self._results = {
+            f"y{i}": _port(x) for i, x in enumerate(self._module.graph.output_node().args[0])
+        }
+        self._returns = [x.order and inverse(x.order) for x in self._results.values()]
         self._weights = list(range(piece.weights))
         self._bound: dict[tuple[int, ...], _Bound] = {}
         self._latest: Snapshot | None = None
@@ -54,12 +56,9 @@ class Part:
                 name: array_of(arguments[i]).transpose(order) if order else array_of(arguments[i])
                 for i, name, order in bound.inputs
             }
-            try:
-                engine = bound.plans.engine(list(arrays.values()), arguments[self._tensors :])
-            except Error as refusal:
-                self._warn(refusal)
-                engine = None
-        if engine is None:
+            engine = bound.plans.engine(list(arrays.values()), arguments[self._tensors :])
+        if isinstance(engine, Error):
+            self._warn(engine)
             return list(self._module(*arguments))
         try:
             outputs = engine.run(arrays)
@@ -123,7 +122,3 @@ def _port(node: Any) -> Port:
     by_stride = iter(sorted(moving, key=lambda axis: -strides[axis]))
     order = tuple(next(by_stride) if axis in moving else axis for axis in range(len(sizes)))
     return Port(node, None if order == tuple(range(len(order))) else order)
-
-
-def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(sorted(range(len(order)), key=order.__getitem__))

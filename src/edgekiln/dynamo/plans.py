@@ -28,7 +28,7 @@ _MOST_BUILDS = 32
 class _Plan(NamedTuple):
     numbers: Sequence[object]
     sizes: Mapping[str, Size]
-    engine: Engine
+    engine: "Engine | Error"
 
     def serves(self, numbers: Sequence[object], sizes: Mapping[str, int]) -> bool:
         pairs = ((sizes[name], own) for name, own in self.sizes.items())
@@ -62,17 +62,22 @@ class Plans:
         self._pool = WeightPool()
         self._plans: list[_Plan] = []
 
-    def engine(self, arrays: Sequence[Any], numbers: Sequence[object]) -> Engine:
+    def engine(self, arrays: Sequence[Any], numbers: Sequence[object]) -> "Engine | Error":
+        """What runs on these arguments, or why nothing does."""
         sizes = {name: arrays[i].shape[axis] for name, (i, axis) in self._axes.items()}
         for plan in self._plans:
             if plan.serves(numbers, sizes):
                 return plan.engine
         if len(self._plans) == _MOST_BUILDS:
-            raise InputError(f"it has been compiled for {_MOST_BUILDS} sets of sizes already")
+            return InputError(f"it has been compiled for {_MOST_BUILDS} sets of sizes already")
         for ranges in _ranges_around(sizes):
             with suppress(Error):
                 return self._add(numbers, ranges)
-        return self._add(numbers, sizes)
+        try:
+            return self._add(numbers, sizes)
+        except Error as refusal:
+            self._plans.append(_Plan(numbers, sizes, refusal))
+            return refusal
 
     def _add(self, numbers: Sequence[object], sizes: Mapping[str, Size]) -> Engine:
         job = self._job(numbers).with_shapes(
@@ -117,5 +122,5 @@ def _digest(model: TorchModel) -> str:
     stored = {x: getattr(model.module, x.target) for x in nodes if x.op == "get_attr"}
     for node, tensor in {**model.constants, **stored}.items():
         array = np.asarray(array_of(tensor), order="C")
-        facts += node.name, array.shape, hashlib.sha256(array).hexdigest()
+        facts += node.name, array.shape, hashlib.sha256(array.data).hexdigest()
     return hashlib.sha256(repr(facts).encode()).hexdigest()

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
-from edgekiln.dynamo.trial import is_pick
+from edgekiln.dynamo.trial import has_tensors, is_pick
 from edgekiln.frontends.torch.model import size_name
-from edgekiln.frontends.torch.node import examples_of
 
 
 class Piece(NamedTuple):
@@ -56,14 +55,13 @@ def split(
 
 def _stages(graph: Any, refused: Collection[Any]) -> tuple[dict[int, list[Any]], set[Any]]:
     """The nodes that are not free, by when they can first run. Odd stages are compiled."""
-    stages, free, ready = defaultdict(list), set(), dict[Any, int]()
+    stages, free, ready = defaultdict(list), set[Any](), dict[Any, int]()
     for node in graph.nodes:
         stage = max((ready[x] for x in node.all_input_nodes), default=0)
         if node.op == "output" or (node not in refused and _is_free(node, free)):
             free.add(node)
         else:
-            has_tensors = any(isinstance(x, torch.Tensor) for x in examples_of(node))
-            is_compiled = has_tensors and node.op != "placeholder" and node not in refused
+            is_compiled = has_tensors(node) and node.op != "placeholder" and node not in refused
             stage += not is_pick(node) and stage % 2 != is_compiled
             stages[stage].append(node)
         ready[node] = stage
@@ -82,7 +80,7 @@ def _is_free(node: Any, free: Collection[Any]) -> bool:
 
 def _reached(readers: Iterable[Any], free: Collection[Any]) -> set[Any]:
     """What some nodes read, directly or through free ones."""
-    found, pending = set(), list(readers)
+    found, pending = set[Any](), list(readers)
     while pending:
         new = set(pending.pop().all_input_nodes) - found
         found |= new
@@ -116,7 +114,10 @@ def _arguments(nodes: Sequence[Any], free: Collection[Any], weights: Collection[
     tensors = [x for x in outside if isinstance(x.meta["val"], torch.Tensor)]
     others = [x for x in outside if x not in tensors]
     return _Arguments(
-        [x for x in tensors if x in weights], [x for x in tensors if x not in weights], others, sizes
+        [x for x in tensors if x in weights],
+        [x for x in tensors if x not in weights],
+        others,
+        sizes,
     )
 
 

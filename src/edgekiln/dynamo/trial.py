@@ -6,39 +6,48 @@ import torch
 
 from edgekiln import ir
 from edgekiln.errors import Refusal
-from edgekiln.frontends.refusal import Unsupported, refuse_if
+from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor
-from edgekiln.frontends.torch.converters import name_of
+from edgekiln.frontends.torch.converters import find_converter, name_of
 from edgekiln.frontends.torch.importer import Importer
 from edgekiln.frontends.torch.node import dtype_of, examples_of
 
+_TRIFLES = "aten.sym_", "aten._assert_"
+
 
 def refusals(module: Any) -> dict[Any, Refusal]:
-    importer = Importer()
+    """Arithmetic on sizes and checks of them are not among them, since they cost nothing."""
+    found = {}
     for node in module.graph.nodes:
-        if node.op == "get_attr":
-            importer.convert(node)
-            importer.refusals.pop(node, None)  # Whatever reads it is refused.
-        elif node.op == "call_function":
-            _attempt(importer, node)
-    return importer.refusals
+        if node.op == "call_function" and _is_work(node):
+            importer = Importer()
+            with importer.draft.blaming(node.name, name_of(node.target)):
+                _attempt(importer, node)
+            if importer.draft.refusals:
+                found[node] = importer.draft.refusals[0]
+    return found
+
+
+def _is_work(node: Any) -> bool:
+    if is_pick(node) or name_of(node.target).startswith(_TRIFLES):
+        return False
+    return has_tensors(node) or any(map(has_tensors, node.all_input_nodes))
 
 
 def _attempt(importer: Importer, node: Any) -> None:
-    if not any(isinstance(x, torch.Tensor) for x in examples_of(node)) or is_pick(node):
-        return  # Arithmetic on sizes and checks of them cost nothing in Python.
-    try:
-        for x in node.all_input_nodes:
-            if x.op != "get_attr" or x not in importer.values:
-                importer.values[x] = _stand_in(importer.builder, x.meta.get("val"))
-        importer.convert(node)
-        if node not in importer.refusals:
-            found = importer.values[node]
-            pairs = zip(found if isinstance(found, list) else [found], examples_of(node), strict=True)
-            agrees = all(x is None or x.shape == _sizes(example) for x, example in pairs)
-            refuse_if(not agrees, "it is not supported for these shapes")
-    except Unsupported as reason:
-        importer.refusals[node] = Refusal(node.name, name_of(node.target), str(reason))
+    find_converter(node.target)
+    refuse_if(not has_tensors(node), "it hands a value to Python")
+    for x in node.all_input_nodes:
+        importer.values[x] = _stand_in(importer.builder, x.meta.get("val"))
+    shapes = [_sizes(x) for x in examples_of(node) if x is not None]
+    importer.convert(node)
+    found = importer.values.get(node, [])
+    pairs = zip(found if isinstance(found, list) else [found], shapes, strict=False)
+    refuse_if(any(x and x.shape != shape for x, shape in pairs), "these shapes are not supported")
+
+
+def has_tensors(node: Any) -> bool:
+    return any(isinstance(x, torch.Tensor) for x in examples_of(node))
 
 
 def is_pick(node: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -25,7 +26,8 @@ class Snapshot:
 
     def __init__(self, tensors: Sequence[Any], on_death: Callable[[], object]) -> None:
         self.addresses = addresses(tensors)
-        self._tensors = [weakref.ref(x, lambda _: on_death()) for x in tensors]
+        self._tensors = [weakref.ref(x, partial(self._drop, i)) for i, x in enumerate(tensors)]
+        self._on_death = on_death
         self._counted = [i for i, x in enumerate(tensors) if not x.is_inference()]
         self._versions = self._read_versions(tensors)
         self._windows = list(map(_window, tensors))
@@ -47,6 +49,10 @@ class Snapshot:
             or (i in versions and x._version != versions[i])
         }
 
+    def _drop(self, position: int, _: object) -> None:
+        self._windows[position] = self._windows[position].copy()  # Frees the tensor's memory.
+        self._on_death()
+
     def _read_versions(self, tensors: Sequence[Any]) -> list[int]:
         return [tensors[i]._version for i in self._counted]
 
@@ -55,7 +61,7 @@ class Snapshot:
 
 
 def _window(x: Any) -> Array:
-    """Elements spread over the tensor's memory. Holding them keeps its address from being reused."""
+    """Elements spread over the tensor's memory. While they are held, its address is not reused."""
     span = 1 + sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True))
     count = min(_SAMPLES, x.numel(), span)
     window: Array = x.detach().as_strided([count], [max(span - 1, 0) // max(count - 1, 1)]).numpy()

@@ -15,16 +15,15 @@ from edgekiln.frontends.torch.converters import RESIZERS, has_converter
 _aten = torch.ops.aten
 
 _BEYOND_THE_CORE = """
-    _adaptive_avg_pool2d _native_batch_norm_legit_functional adaptive_max_pool2d addmv
-    exp2 hypot linalg_vector_norm log10 log2 mkldnn_rnn_layer native_dropout signbit unfold
-    var_mean lstm gru rnn_tanh rnn_relu
-"""
+    _native_batch_norm_legit_functional addmv linalg_vector_norm native_dropout"""
 
 
 @cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = {**core_aten_decompositions()}
     table |= get_decompositions([getattr(_aten, name) for name in _BEYOND_THE_CORE.split()])
+    for name in RESIZERS:
+        table[getattr(_aten, name).vec] = partial(_with_sizes, getattr(_aten, name).default)
     return {op: steps for op, steps in table.items() if not has_converter(op)}
 
 
@@ -32,6 +31,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
 def keeping_resizes() -> Iterator[None]:
     """Whatever the table says, tracing would spell a resize out as a gather for every tap."""
     keys = torch._C.DispatchKey.Autograd, torch._C.DispatchKey.CompositeImplicitAutograd
+    table = decompositions()
     with ExitStack() as stack:
         for name in RESIZERS:
             by_lists, whole = getattr(_aten, name).vec, getattr(_aten, name).default
@@ -41,7 +41,7 @@ def keeping_resizes() -> Iterator[None]:
                 op._dispatch_cache.clear()
             for key in keys:
                 whole.py_kernels.pop(key, None)
-                by_lists.py_kernels[key] = partial(_with_sizes, whole)
+                by_lists.py_kernels[key] = table[by_lists]
         yield
 
 

@@ -17,7 +17,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as trees
 
 from edgekiln.errors import Error, InputError, ModelError, Refusal, UnsupportedError
-from edgekiln.frontends.torch.decomposing import decompositions, keeping_resizes
+from edgekiln.frontends.torch.decomposing import decompositions
 from edgekiln.frontends.torch.model import Port, TorchModel
 from edgekiln.ir import Shape
 from edgekiln.symbolic import Symbol, substitute, symbols_of
@@ -30,8 +30,7 @@ def load(data: bytes) -> TorchModel:
         with _quietly(), _unknown_classes_as_dicts(data):
             saved = torch.export.load(io.BytesIO(data))
             guards = getattr(saved.module(), "_guards_fn", lambda *arguments: None)
-            with keeping_resizes():
-                program = saved.run_decompositions(decompositions())
+            program = saved.run_decompositions(decompositions())
             names = _output_names(program.call_spec.out_spec)
     except Error:
         raise

@@ -8,13 +8,16 @@ import torch
 
 from edgekiln import ir
 from edgekiln.dtypes import Array
-from edgekiln.errors import Refusal
+from edgekiln.frontends.importing import Draft
 from edgekiln.frontends.refusal import Unsupported, refuse_if
 from edgekiln.frontends.tensor import Tensor, constant
 from edgekiln.frontends.torch import sizes
 from edgekiln.frontends.torch.converters import find_converter, name_of
 from edgekiln.frontends.torch.node import Node, dtype_of, examples_of
 from edgekiln.symbolic import Expr
+
+_NEVER: dict[str, Any] = {"TensorType": (), "NumberType": (), "SymIntType": Tensor}
+"""What an argument of each declared type cannot be. Others must be plain values."""
 
 
 def array_of(tensor: Any) -> Array:
@@ -24,32 +27,29 @@ def array_of(tensor: Any) -> Array:
 
 
 class Importer:
-    """One conversion. Its owner says what the placeholders are, and then has each node converted."""
+    """One conversion. Its owner says what the placeholders are, then has each node converted."""
 
     def __init__(self) -> None:
-        self.builder = ir.Builder()
+        self.draft = Draft()
+        self.builder = self.draft.builder
         self.values: dict[Any, Any] = {}
         """For each node a tensor, a number, or a list of them."""
-        self.refusals: dict[Any, Refusal] = {}
 
     def convert(self, node: Any) -> None:
         """A refused node gets no value, and those that depend on it are only looked up."""
-        self.builder.origins = (node.name,)
-        try:
-            if all(x in self.values for x in node.all_input_nodes):
-                self.values[node] = self._value(node)
-            elif not sizes.is_arithmetic(node.target):
-                find_converter(node.target)
-        except (Unsupported, ir.InvalidGraph) as reason:  # PyTorch has found the graph valid.
-            self.refusals[node] = Refusal(node.name, name_of(node.target), str(reason))
+        with self.draft.blaming(node.name, name_of(node.target)):
+            try:
+                if all(x in self.values for x in node.all_input_nodes):
+                    self.values[node] = self._value(node)
+                elif not sizes.is_arithmetic(node.target):
+                    find_converter(node.target)
+            except ir.InvalidGraph as fault:  # PyTorch has found the graph valid.
+                raise Unsupported(fault) from None
 
     def bind(self, node: Any, given: Any) -> None:
         """Makes a placeholder a constant."""
-        self.builder.origins = (node.name,)
-        try:
+        with self.draft.blaming(node.name, "constant"):
             self.values[node] = self._constant(given)
-        except Unsupported as reason:
-            self.refusals[node] = Refusal(node.name, "constant", str(reason))
 
     def _constant(self, given: Any) -> Any:
         if not isinstance(given, torch.Tensor):
@@ -74,15 +74,16 @@ class Importer:
 
 
 def _in_order(schema: Any, given: Sequence[Any], named: dict[str, Any]) -> list[Any]:
-    """All of an operator's arguments. Only tensors, scalars and sizes may vary."""
+    """All of an operator's arguments."""
     rest = (named.get(x.name, x.default_value) for x in schema.arguments[len(given) :])
     arguments = [*given, *rest]
     for declared, argument in zip(schema.arguments, arguments, strict=True):
-        kind = str(declared.real_type)
-        takes_tensors = "Tensor" in kind or "number" in kind
-        for x in argument if isinstance(argument, list | tuple) else [argument]:
-            is_fine = takes_tensors or (isinstance(x, Expr) and "SymInt" in kind)
-            refuse_if(isinstance(x, Tensor | Expr) and not is_fine, f"its {declared.name} varies")
+        kind = declared.real_type
+        while kind.kind() in ("ListType", "OptionalType"):
+            kind = kind.getElementType()
+        banned = _NEVER.get(kind.kind(), Tensor | Expr)
+        listed = argument if isinstance(argument, list | tuple) else [argument]
+        refuse_if(any(isinstance(x, banned) for x in listed), f"its {declared.name} varies")
     return arguments
 
 

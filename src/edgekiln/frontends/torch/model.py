@@ -52,22 +52,35 @@ class TorchModel:
         """The graph is right for any `values`, and they are never asked for."""
         self.check(shapes)
         importer = Importer()
-        builder = importer.builder
+        draft = importer.draft
         for x, (node, order) in zip(self.inputs, self.given.values(), strict=True):
-            builder.origins = (x.name,)
-            value = builder.input(x.name, ir.TensorType(x.dtype, tuple(shapes[x.name])))
-            back = sorted(range(len(value.shape)), key=order.__getitem__ if order else None)
-            importer.values[node] = Tensor(builder, value, x.dtype).transpose(*back)
-        for node in self.module.graph.nodes:
-            if node in self.constants and node.users:
+            with draft.blaming(x.name, "input"):
+                given = draft.input(x.name, ir.TensorType(x.dtype, tuple(shapes[x.name])))
+                importer.values[node] = given.transpose(*inverse(order)) if order else given
+        for node in _needed(self.module.graph):
+            if node in self.constants:
                 importer.bind(node, self.constants[node])
-            elif node.op not in ("placeholder", "output"):
+            elif node.op != "placeholder":
                 importer.convert(node)
-        if importer.refusals:
-            raise UnsupportedError(list(importer.refusals.values()))
-        outputs = {name: _result(importer, port).value for name, port in self.results.items()}
-        # Folding leaves every intermediate constant behind, and some are as large as weights.
-        return builder.finish(outputs).without_dead_nodes()
+        for name, port in self.results.items() if not draft.refusals else ():
+            with draft.blaming(name, "output"):
+                draft.output(name, _result(importer, port))
+        return draft.graph()
+
+
+def inverse(order: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(map(order.index, range(len(order))))
+
+
+def _needed(graph: Any) -> list[Any]:
+    """The nodes that the results may depend on, which leaves out assertions."""
+    needed = set(graph.output_node().all_input_nodes)
+    needed |= {
+        x for x in graph.nodes if hasattr(x.target, "_schema") and x.target._schema.is_mutable
+    }
+    for node in reversed(graph.nodes):
+        needed.update(node.all_input_nodes if node in needed else ())
+    return [node for node in graph.nodes if node in needed]
 
 
 def _declared(name: str, port: Port) -> DeclaredInput:
@@ -98,4 +111,4 @@ def _result(importer: Importer, port: Port) -> Tensor:
     if not isinstance(x, Tensor):
         dtype = DType.f64 if isinstance(x, float) else DType.bool if type(x) is bool else DType.i64
         x = Node(port.node, importer.builder).tensor(x, dtype)
-    return x.transpose(*port.arranged(range(x.rank))).at_run_time()
+    return x.transpose(*port.arranged(range(x.rank)))
