@@ -1,7 +1,7 @@
 """A tensor compiler for edge inference.
 
-The names in `__all__`, and `edgekiln.onnx_backend`, are the whole public Python interface. Other
-submodules may change in any release.
+The whole public Python interface is what `__all__` lists here, in `edgekiln.onnx_backend`, in
+`edgekiln.compat.onnxruntime` and in `edgekiln.compat.litert`. The rest may change in any release.
 """
 
 from edgekiln.api.model import Model, compile, load

@@ -12,6 +12,7 @@ from operator import itemgetter
 
 from edgekiln.api.job import Family, Job
 from edgekiln.api.settled import Allowance, Answers, Calls, Engine, mapped
+from edgekiln.api.shapes import Size
 from edgekiln.dtypes import Array
 from edgekiln.errors import InputError, ValuesNeeded
 from edgekiln.package import Package
@@ -21,7 +22,8 @@ from edgekiln.runtime.signature import check_names, checked_array
 _MOST_PLANS = 8
 _PLANS_BEFORE_WARNING = 6
 
-_Shapes = tuple[tuple[int, ...], ...]
+PlanShapes = tuple[tuple[Size, ...], ...]
+"""Of the inputs that have open dimensions."""
 _Values = tuple[tuple[str, bytes], ...]
 
 
@@ -45,7 +47,7 @@ class Specialiser:
         job: Job,
         mode: str,
         allowance: Allowance,
-        compiled: Mapping[tuple[_Shapes, _Values], Package] | None = None,
+        compiled: Mapping[tuple[PlanShapes, _Values], Package] | None = None,
     ) -> None:
         self._mode, self._allowance = mode, allowance
         self._inputs, self._open = job.source.model.inputs, job.open_inputs()
@@ -54,13 +56,13 @@ class Specialiser:
         self._deciding: set[tuple[str, tuple[int, ...]]] = set()
         self._compiled = given = compiled or {}
         self._met = set(given)
-        self._separable: dict[_Shapes, tuple[_Shapes, int]] = {}
+        self._separable: dict[PlanShapes, tuple[PlanShapes, int]] = {}
         """By a sample's shapes: those of a plan that takes any rows, and up to how many."""
         pool, names = WeightPool(), self._open
 
         # No reference to `self`, so that dropping the model stops its threads at once.
         @lru_cache(_MOST_PLANS)
-        def plan(shapes: _Shapes, values: _Values) -> Engine:
+        def plan(shapes: PlanShapes, values: _Values) -> Engine:
             settled = job.with_shapes(dict(zip(names, shapes, strict=True)))
             settled = replace(settled, values=dict(values))
             if job.offload:
@@ -87,24 +89,28 @@ class Specialiser:
         return None
 
     def run(self, inputs: Mapping[str, object]) -> dict[str, Array]:
-        plan, arrays = self._planned(inputs)
+        plan, arrays = self.planned(inputs)
         return plan.run(arrays)
 
     def map(self, calls: Calls) -> Answers:
-        for plan, alike in groupby(map(self._planned, calls), itemgetter(0)):
+        for plan, alike in groupby(map(self.planned, calls), itemgetter(0)):
             yield from mapped(plan, map(itemgetter(1), alike))
 
-    def _planned(self, inputs: Mapping[str, object]) -> tuple[Engine, dict[str, Array]]:
+    def planned(self, inputs: Mapping[str, object]) -> tuple[Engine, dict[str, Array]]:
+        """What runs these inputs, and their checked arrays."""
         check_names(inputs, [x.name for x in self._inputs])
         arrays = {x.name: checked_array(x.name, inputs[x.name], x.dtype) for x in self._inputs}
-        shapes = {name: arrays[name].shape for name in self._open}
-        key = self._served_by(tuple(shapes.values()))
+        shapes = tuple([arrays[name].shape for name in self._open])
+        return self._plan_for(self._served_by(shapes), arrays), arrays
+
+    def _plan_for(self, key: PlanShapes, arrays: Mapping[str, Array]) -> Engine:
         while True:
             deciding = (name for name, x in arrays.items() if (name, x.shape) in self._deciding)
             values = tuple((name, arrays[name].tobytes()) for name in deciding)
             try:
                 plan = self._plan(key, values)
             except ValuesNeeded as need:
+                shapes = {name: arrays[name].shape for name in self._open}
                 needed = {name: arrays[name] for name in need.inputs}
                 self._job.with_shapes(shapes).with_values(needed)  # Refuses a wrong shape.
                 self._deciding.update((name, array.shape) for name, array in needed.items())
@@ -112,9 +118,9 @@ class Specialiser:
                 self._count(key, values)
                 if rows := plan.manifest.separable_rows:
                     self._separable[tuple(shape[1:] for shape in key)] = key, rows
-                return plan, arrays
+                return plan
 
-    def _served_by(self, shapes: _Shapes) -> _Shapes:
+    def _served_by(self, shapes: tuple[tuple[int, ...], ...]) -> PlanShapes:
         if not self._separable:
             return shapes
         served, most = self._separable.get(tuple(shape[1:] for shape in shapes), (shapes, 0))
@@ -138,16 +144,19 @@ class Specialiser:
             )
         return [build(job, self._mode, self._allowance)]
 
-    def _count(self, shapes: _Shapes, values: _Values) -> None:
+    def _count(self, shapes: PlanShapes, values: _Values) -> None:
         if len(self._met) == _PLANS_BEFORE_WARNING:
             return
         self._met.add((shapes, values))
         if len(self._met) < _PLANS_BEFORE_WARNING:
             return
         if len({shapes for shapes, _ in self._met}) > 1:
-            example = f"shapes={{{self._open[0]!r}: (1, range(1, 513), ...)}}"
-            cause = f"shapes. To compile once, give a range for each size that varies: {example}"
+            cause = f"shapes. {self._remedy()}"
         else:
             names = ", ".join(repr(name) for name, _ in values)
             cause = f"values of {names}, since they decide a shape"
-        warnings.warn(f"this model keeps being compiled for new {cause}", stacklevel=5)
+        warnings.warn(f"this model keeps being compiled for new {cause}", stacklevel=6)
+
+    def _remedy(self) -> str:
+        example = f"shapes={{{self._open[0]!r}: (1, range(1, 513), ...)}}"
+        return f"To compile once, give a range for each size that varies: {example}"

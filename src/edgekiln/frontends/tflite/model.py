@@ -46,7 +46,11 @@ class TfliteModel:
 def load(data: bytes, signature: str | None = None) -> TfliteModel:
     """Read a model's first subgraph, or the one that a signature names."""
     file = parse(data)
-    entry = find_entry(file, signature)
+    return model_at(file, find_entry(file, signature))
+
+
+def model_at(file: File, entry: Entry) -> TfliteModel:
+    """A variable among the entry's inputs starts from that value, and not from zeros."""
     source = Source(file.subgraphs, entry)
     is_typed = all(info.element_type in schema.DTYPES for _, info in entry.inputs)
     if not (is_typed and all(map(is_convertible, entry.subgraph.operators))):

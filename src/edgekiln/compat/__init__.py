@@ -1,0 +1,1 @@
+"""Stand-ins for other runtimes' Python interfaces: the modules `onnxruntime` and `litert`."""
