@@ -13,6 +13,7 @@ from edgekiln.wording import byte_size
 
 _AIMS = {"array-512": "85% MAC use", "array-2048": "340 fps", "array-4096": "650 fps"}
 _NVDLA = {  # The array, the buffer in KiB, the bandwidth in GB/s, and NVIDIA's frames a second.
+    "nv_small": (MacArray(8, 1, 8), 128, 1, 7.3),
     "nv_medium_512": (MacArray(32, 1, 16), 256, 10, 93),
     "nv_large": (MacArray(64, 1, 32), 512, 20, 269),
 }

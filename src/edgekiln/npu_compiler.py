@@ -9,11 +9,14 @@ from edgekiln.backends.npu.ethos.binary import Binary
 from edgekiln.backends.npu.machines import ArrayMachine
 from edgekiln.backends.npu.partition import Partition, partition
 from edgekiln.backends.npu.running import CpuTurn
-from edgekiln.backends.npu.scheduling import Schedule, schedule
+from edgekiln.backends.npu.scheduling import Schedule, oversized, schedule
+from edgekiln.backends.npu.stripes import layer_of
 from edgekiln.backends.npu.ways import Objective
 from edgekiln.ir import Graph
 from edgekiln.passes import for_npu
 from edgekiln.targets.npu import Npu
+
+_POOLS = "max_pool", "average_pool", "depthwise"  # A mean can be the last.
 
 
 class Compiled(NamedTuple):
@@ -29,7 +32,14 @@ class Compiled(NamedTuple):
 
 
 def share_out(graph: Graph, npu: Npu) -> Partition:
-    return partition(for_npu(graph), npu, keeps_operators=npu.is_ethos)
+    """A pool that the scheduler cannot fit goes to the CPU, rather than failing the model."""
+    graph = for_npu(graph)
+    shares = partition(graph, npu, {}, keeps_operators=npu.is_ethos)
+    if npu.reads_offchip:
+        return shares
+    pools = (x for x in oversized(shares, ArrayMachine(npu)) if layer_of(x).kind in _POOLS)
+    barred = {name: "its rows do not fit in the SRAM" for x in pools for name in x.origins}
+    return partition(graph, npu, barred) if barred else shares
 
 
 def compile(shares: Partition, npu: Npu, objective: Objective, *, fuses: bool = True) -> Compiled:

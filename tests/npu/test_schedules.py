@@ -137,7 +137,7 @@ def test_the_cycle_model_reproduces_the_worked_bottleneck():
 
 def test_too_little_sram_names_the_layer():
     with pytest.raises(InputError, match=r"does not fit in 2.0 KiB .*'conv\d+'.* need about"):
-        scheduled(2)
+        simulation(designs.residual_network(), replace(NPU, sram_bytes=2 << 10), "cycles")
 
 
 def lone_window(net):
@@ -159,8 +159,18 @@ def test_odd_layers_give_the_bits_of_the_cpu(grow):
     model = net.finish(grow(net))
     compiled = simulation(model, replace(NPU, sram_bytes=34 << 10), "cycles")
     assert compiled.schedule.program.groups
-    assert any("half of the SRAM" in x.reason for x in compiled.shares.fallbacks) == (
-        grow is huge_mean
-    )
+    inputs = bytes_for(compiled.manifest.inputs)
+    assert_identical(compiled.run(inputs), on_cpu(model, inputs))
+
+
+@pytest.mark.parametrize(("sram_bytes", "fits"), [(24_000, True), (18_000, True), (16_384, False)])
+def test_a_pool_goes_to_the_cpu_only_if_it_does_not_fit(sram_bytes, fits):
+    """The pool reads 16,384 bytes and writes 256."""
+    net = Network(8, 8, 4)
+    model = net.finish(net.conv(net.apply("GlobalAveragePool", net.conv(net.input, 256)), 4))
+    compiled = simulation(model, replace(NPU, sram_bytes=sram_bytes), "cycles")
+    fallbacks = [x for x in compiled.shares.fallbacks if "SRAM" in x.reason]
+    assert bool(fallbacks) != fits and not any(x.macs for x in compiled.shares.fallbacks)
+    assert compiled.schedule.program.sram_bytes <= sram_bytes
     inputs = bytes_for(compiled.manifest.inputs)
     assert_identical(compiled.run(inputs), on_cpu(model, inputs))

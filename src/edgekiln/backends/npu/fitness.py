@@ -32,10 +32,6 @@ def obstacle(layer: Layer, npu: Npu) -> str:
             return f"its {what} is {size}, and the NPU's most is {most}"
     if layer.kind == "max_pool" and any(w.dilation > 1 for w in windows):
         return "the NPU's pools have no dilation"
-    window_bytes = layer.rows.reach * layer.columns.reach * len(layer.operands[0].channels)
-    is_pool = layer.kind in ("max_pool", "average_pool", "depthwise")  # A mean can be the last.
-    if is_pool and not npu.reads_offchip and window_bytes > npu.sram_bytes / 2:
-        return "one of its windows would fill more than half of the SRAM"
     if layer.weights is not None:
         most = (1 << npu.weight_bits - 1) - 1
         if not -most - (npu.weight_bits == 8) <= layer.weights.min() <= layer.weights.max() <= most:

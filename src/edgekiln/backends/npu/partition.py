@@ -1,7 +1,7 @@
 """Shares a graph out between an NPU and the CPU, in as few turns as possible."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -51,10 +51,15 @@ class Partition:
         return b.finish({self.names[x]: values[x] for x in turn.outputs})
 
 
-def partition(graph: Graph, npu: Npu, *, keeps_operators: bool = False) -> Partition:
-    """With `keeps_operators`, no node of the source model is divided between the two sides."""
-    barred: dict[str, str] = {}
-    found = offload(graph, npu)
+def partition(
+    graph: Graph, npu: Npu, barred: Mapping[str, str], *, keeps_operators: bool = False
+) -> Partition:
+    """`barred` names nodes of the source model that stay on the CPU, each with the reason.
+
+    With `keeps_operators`, no node of the source model is divided between the two sides.
+    """
+    barred = dict(barred)
+    found = offload(graph, npu, barred)
     while keeps_operators and (divided := _divided(found)).keys() - barred:
         barred |= divided
         found = offload(graph, npu, barred)

@@ -52,6 +52,17 @@ def schedule(
     return found
 
 
+def oversized(partition: Partition, machine: Machine) -> list[Node]:
+    """The layers that fit the SRAM neither alone nor in a group, even in the thinnest stripes."""
+    size, policy = machine.npu.sram_bytes, Policy(0, 0, 0)
+    ways = Ways(machine, Homes(partition, machine.npu, 0, False), policy, "sram")
+    layers = (node for node in partition.graph.nodes if isinstance(node.op, Layer))
+    if not (large := {node for node in layers if ways.alone(node) > size}):
+        return []
+    groups = _Search(partition, machine, "sram", fuses=True).thinnest()
+    return [node for group in groups if group.cost > size for node in group.nodes if node in large]
+
+
 def build(
     partition: Partition, machine: Machine, policy: Policy, chosen: Sequence[Way], limit: int
 ) -> Program:
@@ -100,10 +111,13 @@ class _Search:
         self._fuses = fuses
         self._turns = [turn for turn in partition.turns if turn.on_npu]
 
+    def thinnest(self) -> list[Group]:
+        """The groups that need the least SRAM, which is their cost."""
+        return self._groups(Policy(0, 0, 0, fuses=self._fuses), "sram", max)[0]
+
     def least(self) -> tuple[int, Sequence[Node]]:
         """The SRAM that the neediest group can be brought down to, and that group."""
-        groups = self._groups(Policy(0, 0, 0, fuses=self._fuses), "sram", max)[0]
-        worst = max(groups, key=lambda group: group.cost, default=Group((), 0))
+        worst = max(self.thinnest(), key=lambda group: group.cost, default=Group((), 0))
         return int(worst.cost), worst.nodes
 
     def within(self, limit: int) -> Schedule | None:
