@@ -13,6 +13,7 @@ import numpy as np
 from edgekiln.data import arrays
 from edgekiln.errors import InputError
 from edgekiln.files import read_text
+from edgekiln.forms import separators
 
 _T = TypeVar("_T")
 
@@ -100,10 +101,7 @@ def _table(path: Path) -> list[tuple[str, int]]:
     """Each row's file name, which is empty if the rows are only indices, and its class."""
     lines = [line.strip(" ") for line in read_text(path, "labels").split("\n")]
     rows = [(n, line) for n, line in enumerate(lines, 1) if line.strip(",;|\t ") and line[0] != "#"]
-    # A name may hold any of these, but only the real separator is in nearly every line.
-    separator = next(
-        (s for s in "\t;,|" if sum(s in line for _, line in rows) * 2 > len(rows)), " "
-    )
+    separator = separators.guess((line for _, line in rows), "\t;,|", " ")
     heading: list[str] = []
     found = []
     for number, line in rows:

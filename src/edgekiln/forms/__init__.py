@@ -1,1 +1,1 @@
-"""What people type: amounts of memory, and TOML files of tables."""
+"""What people type: amounts of memory, separated cells, and TOML files of tables."""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from edgekiln.errors import InputError
 from edgekiln.files import read_text
+from edgekiln.forms import separators
 
 _MOST_CLASSES = 1_000_000
 _MOST_TITLES = 10
@@ -125,7 +126,7 @@ def _in_lines(lines: Sequence[str]) -> Iterable[tuple[int, str]]:
 
 
 def _in_table(text: str) -> Iterable[tuple[int, str]]:
-    separator = "\t" if "\t" in text else max(",;", key=text.count)
+    separator = separators.guess(text.split("\n"), "\t;,", ",")
     read = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     rows = [[cell.strip() for cell in row] for row in read if "".join(row).strip()]
     columns = _headed(rows) or [x for x in zip_longest(*rows, fillvalue="") if any(x)]
