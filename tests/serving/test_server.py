@@ -170,6 +170,7 @@ def request(outputs=(), **changes):
         (request() + "ab", {"Inference-Header-Content-Length": len(request())}, 400, "no tensor's"),
         (" " * 3_000_000, {}, 413, "at most 64.0 KiB"),
         (gzip.compress(bytes(10**6)), {"Content-Encoding": "gzip"}, 413, "at most 64.0 KiB"),
+        (b"not compressed", {"Content-Encoding": "gzip"}, 400, "cannot read the body"),
         (request(), {"Host": "example.test"}, 403, "only as localhost"),
     ],
     ids=lambda x: x[:30] if isinstance(x, str) else "",
@@ -184,6 +185,7 @@ def test_what_is_not_there(server):
     for path in "/v2/models/net/versions/2", "/v1":
         status, body = ask(server, path)
         assert status == 404 and json.loads(body)["error"]
+    assert ask(server, "/v1", b"not compressed", {"Content-Encoding": "gzip"})[0] == 404
 
 
 def test_a_token_and_a_remote_stream(files, cli, tmp_path, monkeypatch):  # noqa: F811

@@ -17,7 +17,7 @@ from edgekiln.wording import byte_size
 
 try:
     import prometheus_client as prometheus
-    from aiohttp import web
+    from aiohttp import http, web
 except ImportError:
     raise InputError("serving needs its extra: pip install 'edgekiln[serve]'") from None
 
@@ -57,7 +57,7 @@ def serve(
     async def until_stopped() -> None:
         stopped = asyncio.Event()
         runner = web.AppRunner(
-            server.application(), access_log=None, shutdown_timeout=_SECONDS_TO_SEND
+            server.application(), logger=log, access_log=None, shutdown_timeout=_SECONDS_TO_SEND
         )
         for number in signal.SIGINT, signal.SIGTERM:
             asyncio.get_running_loop().add_signal_handler(number, stopped.set)
@@ -79,10 +79,17 @@ def serve(
         finally:
             await runner.cleanup()
 
+    (log := logging.getLogger(__name__)).addFilter(_is_own_fault)
     lanes = max(model.lanes for model in models)
     with ThreadPoolExecutor(lanes, "edgekiln-lane") as threads:
         server = _Server(models, policy, version, threads, lanes)
         asyncio.run(until_stopped())
+
+
+def _is_own_fault(record: logging.LogRecord) -> bool:
+    """aiohttp reads on after an answer, and logs a body that it cannot decode as a crash."""
+    fault = record.exc_info and record.exc_info[1]
+    return not isinstance(fault, web.RequestPayloadError | http.HttpProcessingError)
 
 
 class _Metrics:
