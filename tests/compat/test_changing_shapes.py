@@ -70,7 +70,9 @@ def test_ranges_go_with_an_input_that_decides_a_shape(builds):
 
 
 def test_a_refused_shape_does_not_spoil_the_ranges(builds):
-    session = ort.InferenceSession(model([node("Neg", "x", "y")], {"x": ("n", 2)}).SerializeToString())
+    session = ort.InferenceSession(
+        model([node("Neg", "x", "y")], {"x": ("n", 2)}).SerializeToString()
+    )
     for n in range(1, 7):
         with pytest.raises(ValueError, match=rf"not \({n}, 5\)"):
             session.run(None, {"x": random(n, 5)})

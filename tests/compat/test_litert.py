@@ -3,13 +3,16 @@
 import numpy as np
 import pytest
 from ai_edge_litert import interpreter as real
+from tflite_micro import runtime
 
 import edgekiln as ek
 from benchmarks.files import CORPUS
 from edgekiln.compat import litert as ours
 from tests.frontends.test_tflite_composites import lstm, rnn
 from tests.frontends.test_tflite_loading import with_signatures
+from tests.frontends.test_tflite_quantized import drawn
 from tests.frontends.tflite_models import Net, assert_same, floats
+from tests.frontends.tflite_quantized import micro
 from tests.harness import need
 
 X = floats(2, 3)
@@ -27,7 +30,7 @@ DENSE, INPUT, WEIGHTS, HIDDEN, OUTPUT = dense(), 0, 1, 3, 4
 
 
 def opened(litert, data=DENSE, **options):
-    """The reference kernels add no tensors of their own, and give the integers that we do."""
+    """The reference kernels add no tensors of their own."""
     resolver = litert.OpResolverType.BUILTIN_REF
     return litert.Interpreter(model_content=data, experimental_op_resolver_type=resolver, **options)
 
@@ -184,10 +187,22 @@ def test_published_tensors_are_described_alike(name):
     described_alike(program)
 
 
-def test_a_published_quantised_model_gives_the_same_integers():
+def test_a_published_quantised_model_gives_the_integers_of_tflite_micro():
     data = published("mlperf_tiny_ad_int8").read_bytes()
     x = (floats(1, 640) * 30).astype(np.int8)
-    agree(lambda litert: [invoked(allocated(litert, data), x)])
+    (expected,) = micro(data, {"x": x})
+    np.testing.assert_array_equal(invoked(allocated(ours, data), x), expected, strict=True)
+
+
+@pytest.mark.seeds(2)
+def test_a_quantised_lstm_keeps_its_state_as_tflite_micro_does(seed):
+    draw, judge = drawn("UNIDIRECTIONAL_SEQUENCE_LSTM-lstm-int8", seed)
+    (x,), (data, _, _) = draw.arrays.values(), draw.judged(judge)
+    interpreter, reference = allocated(ours, data), runtime.Interpreter.from_bytes(data)
+    for _ in range(3):
+        reference.set_input(x, 0)
+        reference.invoke()
+        np.testing.assert_array_equal(invoked(interpreter, x), reference.get_output(0))
 
 
 def _invoked_after_resizing(litert):

@@ -30,12 +30,12 @@ def raising(builtin: type[Exception]) -> Iterator[None]:
         raise also(error, builtin) from None
 
 
-def _made(kind: type[Error], builtins: tuple[type, ...], args: tuple[object, ...]) -> Error:
+def _made(kind: type, builtins: tuple[type, ...], args: tuple[object, ...]) -> Error:
     return _blend(kind, builtins)(*args)
 
 
 @cache
-def _blend(kind: type[Error], builtins: tuple[type, ...]) -> type[Error]:
+def _blend(kind: type, builtins: tuple[type, ...]) -> type[Error]:
     # A process pool pickles its workers' errors, and this class cannot be found by its name.
     def reduce(self: Error) -> tuple[object, ...]:
         return _made, (kind, builtins, self.args)
