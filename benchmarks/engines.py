@@ -33,6 +33,11 @@ def load(peer: str, model: Model, threads: int) -> Run:
     return dict(zip(PEERS, loaders, strict=True))[peer](model, threads)
 
 
+def delegated(model: Model, threads: int, library: str) -> Run:
+    """LiteRT with an external delegate."""
+    return _litert(model, threads, library=library)
+
+
 def exact_outputs(model: Model) -> Tensors:
     """Of a quantised model, by the reference kernels that edgekiln follows."""
     from tflite_micro.python.tflite_micro import runtime  # type: ignore[import-untyped]
@@ -99,16 +104,21 @@ def _onnxruntime(model: Model, threads: int) -> Run:
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
 
-def _litert(model: Model, threads: int, kernels: str = "AUTO") -> Run:
+def _litert(model: Model, threads: int, kernels: str = "AUTO", library: str | None = None) -> Run:
     """With XNNPACK, which it uses by default."""
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType  # type: ignore[import-untyped]
+    from ai_edge_litert.interpreter import (  # type: ignore[import-untyped]
+        Interpreter,
+        OpResolverType,
+        load_delegate,
+    )
 
     from benchmarks.dequantize import with_float_weights
 
     content = model.path().read_bytes()
     interpreter = Interpreter(
-        model_content=content if model.is_quantized else with_float_weights(content),
+        model_content=content if model.is_quantized or library else with_float_weights(content),
         num_threads=threads,
+        experimental_delegates=[load_delegate(library)] if library else None,
         experimental_op_resolver_type=OpResolverType[kernels],
     )
     interpreter.allocate_tensors()

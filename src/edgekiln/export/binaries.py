@@ -6,28 +6,12 @@ from edgekiln import toolchain
 from edgekiln.backends.cpu import elf
 from edgekiln.backends.cpu.stack import stack_bytes
 from edgekiln.errors import CompilerError
+from edgekiln.export.building import PURPOSE, compiler, embedded, shared_options
 from edgekiln.export.glue import glue
 from edgekiln.export.header import header
 from edgekiln.export.library import Footprint, Library
-from edgekiln.export.spelling import string
 from edgekiln.package import abi
 
-PURPOSE = "exporting a library"
-
-_FLAGS = (
-    "-std=c99 -Os -Wall -Werror -ffreestanding -fno-builtin -fno-stack-protector -fno-jump-tables "
-    "-fno-unwind-tables -fno-asynchronous-unwind-tables -fno-addrsig -ffunction-sections "
-    "-fdata-sections -nostdinc"
-)
-# The glue must run on any CPU of the family, if only to say that it is the wrong one.
-_BASELINES = {
-    "x86_64": "-fPIC -fno-semantic-interposition",
-    "aarch64": "-fPIC -fno-semantic-interposition -mgeneral-regs-only",
-    "riscv64": "-fPIC -fno-semantic-interposition -march=rv64gc -mabi=lp64d -mno-relax",
-    "thumb": "-mcpu=cortex-m3 -mfloat-abi=soft",
-}
-_CODE_ALIGNMENTS = {"aarch64": 4096}  # ADRP counts in pages.
-_ANDROID_PAGE = 16384
 _GLUE_DEPTH = 3  # NAME_self_test, a model's own, and its run.
 _RETURN_ADDRESS = 8
 
@@ -41,10 +25,7 @@ def binaries(library: Library) -> tuple[dict[str, bytes], Footprint]:
     files, archive, shared = {f"{name}.o": compiled}, f"lib{name}.a", f"lib{name}.so"
     archiving = "ar", "--format=gnu", "rcsD", archive, *files
     built = {archive: toolchain.build(PURPOSE, files, archiving, result=archive)}
-    options = ["--entry=0"]
-    if not library.is_bare_metal:
-        options = ["-shared", "--no-undefined", "-Bsymbolic", f"-soname={shared}"]
-        options += ["-z", f"max-page-size={_ANDROID_PAGE}"] * (target.system == "android")
+    options = ["--entry=0"] if library.is_bare_metal else shared_options(target, shared)
     linking = "ld.lld", *options, *files, "-o", shared
     linked = toolchain.build(PURPOSE, files, linking, result=shared)
     built |= {} if library.is_bare_metal else {shared: linked}
@@ -56,10 +37,7 @@ def _compile(library: Library) -> tuple[bytes, int]:
     """The object, and the stack that the glue takes."""
     start, rest, data = glue(library)
     images = {f"{prefix}_code": model.package.code for prefix, model in library.models.items()}
-    declarations = [
-        f'extern const unsigned char {symbol}[] __attribute__((visibility("hidden")));'
-        for symbol in images | data
-    ]
+    declarations, sections, contents = embedded(library.target, images, data)
     entries = [
         library.fill("image.c", model=prefix, entry=model.manifest.entry_points[abi.RUN])
         for prefix, model in library.models.items()
@@ -68,17 +46,11 @@ def _compile(library: Library) -> tuple[bytes, int]:
     files = {f"{library.name}.h": header(library, Footprint(0, 0, 0)).encode()}
 
     def clang(text: str, more: Mapping[str, bytes], result: str) -> bytes:
-        target, headers = library.target, toolchain.require(PURPOSE).with_name("lib") / "include"
-        options = *_FLAGS.split(), *_BASELINES[target.architecture].split(), "-fstack-usage"
-        command = "clang", f"--target={target.triple}", *options, "-isystem", str(headers)
         everything = {**files, **more, f"{library.name}.c": text.encode()}
+        command = *compiler(library.target), "-fstack-usage"
         command += "-c", f"{library.name}.c", "-o", "glue.o"
         return toolchain.build(PURPOSE, everything, command, result=result)
 
-    alignment = _CODE_ALIGNMENTS.get(library.target.architecture, abi.ALIGNMENT)
-    sections = [_section(library, symbol, ".text", "ax", alignment) for symbol in images]
-    sections += [_section(library, symbol, ".rodata", "a", abi.ALIGNMENT) for symbol in data]
-    contents = {f"{symbol}.bin": blob for symbol, blob in (images | data).items()}
     usage = clang(source, {}, "glue.su").decode().splitlines()
     frames = sorted(int(line.split("\t")[-2]) + _RETURN_ADDRESS for line in usage)
     depth = _GLUE_DEPTH - (len(library.models) == 1)
@@ -90,11 +62,6 @@ def _without_attributes(compiled: bytes) -> bytes:
     files = {"in.o": compiled, "script": b"SECTIONS { /DISCARD/ : { *(.riscv.attributes) } }"}
     command = "ld.lld", "-r", "--discard-locals", "-T", "script", "in.o", "-o", "out.o"
     return toolchain.build(PURPOSE, files, command, result="out.o")
-
-
-def _section(library: Library, symbol: str, section: str, flags: str, alignment: int) -> str:
-    text = library.fill("blob.s", symbol=symbol, section=section, flags=flags, alignment=alignment)
-    return f"__asm__({string(text)});"
 
 
 def _image_stack(library: Library) -> int:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from edgekiln import files, toolchain
-from edgekiln.export.binaries import PURPOSE, binaries
+from edgekiln.export.binaries import binaries
+from edgekiln.export.building import PURPOSE
 from edgekiln.export.header import header
 from edgekiln.export.library import Footprint, Library, Model, prefixes
 from edgekiln.export.sample import sample

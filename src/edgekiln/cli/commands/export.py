@@ -38,6 +38,9 @@ def export(
         str | None,
         Option("--cpu", metavar="NAME", help="Beside an NPU, for a recipe. By default cortex-m55."),
     ] = None,
+    delegate: Annotated[
+        bool, Option("--delegate", help="Write only libNAME.so, as a delegate that LiteRT loads.")
+    ] = False,
     *,
     settings: options.Settings,
     json: options.Json = False,
@@ -48,6 +51,10 @@ def export(
     exporting.check_name(name)
     if cpu and not (settings.recipe and targets.names_an_npu(settings.target)):
         raise InputError("--cpu is for a recipe's steps beside an NPU; otherwise use --target")
+    if delegate:
+        from edgekiln.cli import delegates
+
+        return delegates.export(models, output, name, replace(settings, threads=threads), json)
     if targets.names_an_npu(settings.target):
         from edgekiln.cli import ethos_files
 

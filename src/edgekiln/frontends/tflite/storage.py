@@ -89,7 +89,7 @@ def _descend(parents: Array, level: Table, size: int) -> Array:
     if level.scalar(0, "b") == 0:  # Dense.
         require(level.scalar(1, "i") == size, "its sparse layout does not fit its shape")
         return np.ravel(np.add.outer(parents * size, np.arange(size)))
-    segments, indices = _indices(level, 2), _indices(level, 4)
+    segments, indices = sparse_indices(level, 2), sparse_indices(level, 4)
     is_sound = (
         len(segments) == len(parents) + 1
         and len(indices) <= len(parents) * size
@@ -101,7 +101,7 @@ def _descend(parents: Array, level: Table, size: int) -> Array:
     return np.asarray(np.repeat(parents * size, np.diff(segments)) + indices)
 
 
-def _indices(level: Table, slot: int) -> Array:
+def sparse_indices(level: Table, slot: int) -> Array:
     code, vector = _INDEX_CODES.get(level.scalar(slot, "B")), level.table(slot + 1)
     if code is None or vector is None:
         raise InvalidGraph("its sparse indices are missing")
