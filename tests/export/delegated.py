@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from flatbuffers import flexbuffers
 
@@ -83,14 +84,6 @@ def branches():
     return net
 
 
-def foreign_first():
-    net = Net()
-    x = net.input(ROWS)
-    angles = foreign(net, x)
-    net.op("MUL", dense(net, x), angles)
-    return net
-
-
 def shared_weights(litert_reads_them=False):
     net = Net()
     weights = net.op("DEQUANTIZE", _DENSE.astype(np.float16), shape=_DENSE.shape)
@@ -144,6 +137,16 @@ def recurrent():
     operands = x, _DENSE, _DENSE.T.copy(), _DENSE[0], state
     settings = {"shape": (4, 1, 6), "SequenceRNN": {"fusedActivationFunction": 4}}
     net.op("NEG", net.op("UNIDIRECTIONAL_SEQUENCE_RNN", *operands, **settings))
+    return net
+
+
+def resource_variable():
+    """NEG could run at once, but ADD must wait for a read that no tensor ties to the write."""
+    net = Net()
+    x, handle = net.input(ROWS), net.op("VAR_HANDLE", VarHandle={"sharedName": "v"})
+    net.graph.tensors[handle].type = schema.TensorType.RESOURCE
+    net.op("ASSIGN_VARIABLE", handle, dense(net, x), gives="")
+    net.op("ADD", net.op("READ_VARIABLE", handle, shape=ROWS.shape), net.op("NEG", x))
     return net
 
 

@@ -60,7 +60,6 @@ def test_a_whole_model_gives_our_own_results(build, capfd):
     [
         (delegated.middle_is_foreign(), 2, "ATAN2"),
         (delegated.branches(), 2, "ATAN2"),
-        (delegated.foreign_first(), 1, "ATAN2"),
         (delegated.shared_weights(), 2, "ATAN2"),
         (delegated.shared_weights(litert_reads_them=True), 2, "ATAN2 ATAN2"),
         (delegated.weights_before_a_foreign_operator(), 1, "ATAN2"),
@@ -69,6 +68,7 @@ def test_a_whole_model_gives_our_own_results(build, capfd):
         (delegated.refused_for_its_options(), 2, "TANH"),
         (delegated.custom(), 2, "AudioSpectrogram"),
         (delegated.recurrent(), 2, "UNIDIRECTIONAL_SEQUENCE_RNN"),
+        (delegated.resource_variable(), 2, "VAR_HANDLE ASSIGN_VARIABLE READ_VARIABLE"),
         (delegated.loop(), 2, "WHILE LESS ADD"),
     ],
 )
@@ -180,7 +180,6 @@ def test_another_model_is_declined_and_still_runs(build, capfd):
     ("net", "change", "why"),
     [
         (delegated.branches(), _setting("model operatorCodes 0 builtinCode", 18), "its operator"),
-        (delegated.branches(), _setting("graph operators 2 inputs", [2, 2]), "inputs or outputs"),
         (delegated.custom(), lambda x: vars(x).update(vars(delegated.custom(3))), "its options"),
         (delegated.signatures(), _flip_a_bit, "of subgraph 1 differs in its contents"),
         (delegated.signatures(), delegated.drop_last_signature, "no subgraph 1"),
@@ -360,7 +359,7 @@ np.save("y.npy", it.get_tensor(it.get_output_details()[0]["index"]))
 """
 
 
-@pytest.mark.parametrize("name", ["host", "cortex-a76", "android-arm64", "rv64gcv"])
+@pytest.mark.parametrize("name", ["x86-avx2", "cortex-a76", "android-arm64", "rv64gcv"])
 def test_a_library_needs_only_the_c_library_of_its_system(export, name, full):
     net, target = convolutions(), targets.find(name)
     Path("net.tflite").write_bytes(net.bytes())

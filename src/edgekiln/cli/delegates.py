@@ -37,9 +37,7 @@ def _job(models: Sequence[str], settings: Settings) -> Job:
         raise InputError(f"a delegate is for a CPU with Linux or Android, not {settings.target}")
     job = None if packaged.is_package(models[0]) else jobs.open_job(models[0], settings)
     if not (job and job.source.is_tflite):
-        raise InputError(
-            f"a delegate is built from the TFLite file that LiteRT runs, and {models[0]!r} is not one"
-        )
+        raise InputError(f"a delegate is built from a TFLite file, and {models[0]!r} is not one")
     return job
 
 

@@ -40,7 +40,7 @@ def shared_library(
 
     # Stand-ins give the linker the system's names, without tying them to any version.
     needed = _SYSTEM_LIBRARIES[target.system]
-    compiling = *compiler(target), "-O2", "-fvisibility=hidden", "-c", "plugin.c", "stand_in.c"
+    compiling = *compiler(target), "-fvisibility=hidden", "-c", "plugin.c", "stand_in.c"
     stand_ins = [("ld.lld", "-shared", f"-soname={x}", "stand_in.o", "-o", x) for x in needed]
     options = *shared_options(target, f"lib{name}.so"), "--hash-style=both", "-z", "now"
     linking = "ld.lld", *options, "plugin.o", *needed, "-o", "plugin"

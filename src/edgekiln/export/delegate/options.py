@@ -1,4 +1,4 @@
-"""An operator's options as a delegate sees them: in the C structure that LiteRT parses them into."""
+"""An operator's options as a delegate sees them: in the C structure that LiteRT fills in."""
 
 import struct
 from collections.abc import Iterator

@@ -61,7 +61,7 @@ def parts(subgraph: Subgraph, survey: Survey) -> list[Part]:
 
 
 def _weights(subgraph: Subgraph, survey: Survey) -> set[TensorInfo]:
-    """Results that come from stored constants alone. A known shape is not one: it can be resized."""
+    """Results that come from stored constants alone. A shape is not one, as it can be resized."""
     weights: set[TensorInfo] = set()
     for operator in subgraph.operators:
         is_folded = all(x in survey.constants for x in operator.outputs)

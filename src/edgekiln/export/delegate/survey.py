@@ -18,6 +18,7 @@ Sizes: TypeAlias = dict[TensorInfo, tuple[int, ...]]
 
 _CALLS = {"IF", "WHILE", "STABLEHLO_COMPOSITE"}
 _SIZED_BY_DATA = {"UNIQUE", "WHERE", "SKIP_GRAM"}
+_BAD_OPERAND = "an operand is not supported"
 _VARYING_RESULT = "the size of its result depends on the data"
 _VARYING_OPERAND = "the size of an operand is known only at run time"
 
@@ -122,11 +123,11 @@ def _is_declared(result: TensorInfo, operator: Operator, is_as_stored: bool) -> 
 def _refused(taken: Sequence[Operator], importer: Importer) -> Mapping[Operator, str]:
     reasons = {(name, kind): reason for name, kind, reason in importer.refusals}
     values, refused = importer.values, {}
+    missing = {x for operator in taken for x in operator.outputs if x not in values}
     for operator in taken:
-        if all(x in values for x in operator.outputs):
+        if missing.isdisjoint(operator.outputs):
             if not all(isinstance(dim, int) for x in operator.outputs for dim in values[x].shape):
                 refused[operator] = _VARYING_RESULT
-        elif all(x in values or 0 in x.shape for x in operands(operator)):
-            if reason := reasons.get((operator.name, operator.kind)):
-                refused[operator] = reason
+        elif missing.isdisjoint(operator.inputs):  # The fault is not an earlier operator's.
+            refused[operator] = reasons.get((operator.name, operator.kind), _BAD_OPERAND)
     return refused

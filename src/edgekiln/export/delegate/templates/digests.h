@@ -4,7 +4,7 @@ struct digest {
     uint64_t sum, position;
 };
 
-static inline void add_word(struct digest *digest, uint64_t word)
+static inline __attribute__((always_inline)) void add_word(struct digest *digest, uint64_t word)
 {
     word += digest->position += 0x9E3779B97F4A7C15;
     word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9;

@@ -6,6 +6,7 @@ typedef struct {
 
 #define BECAUSE(why, ...) (snprintf((why)->text, sizeof(why)->text, __VA_ARGS__), 0)
 #define OTHER_MODEL "it was built for another model: "
+#define DIFFERS OTHER_MODEL "%s %d of subgraph %d differs in its %s"
 
 static int matches(uint64_t known, uint64_t found)
 {
@@ -28,12 +29,13 @@ static const char *node_difference(const struct node *known, const lite_node *no
     const lite_registration *registration)
 {
     const char *name = registration->custom_name ? registration->custom_name : "";
-    if (known->code != registration->code || (known->custom_name && strcmp(known->custom_name, name)))
+    int is_custom = known->custom_name != 0;
+    if (known->code != registration->code || (is_custom && strcmp(known->custom_name, name)))
         return "operator";
     if (known->wiring != of_lists(node->inputs, node->outputs))
         return "inputs or outputs";
-    uint64_t options = known->custom_name ? of_bytes(node->custom_options, node->custom_option_bytes)
-                                          : of_options(node->options, known->option_mask);
+    uint64_t options = is_custom ? of_bytes(node->custom_options, node->custom_option_bytes)
+                                 : of_options(node->options, known->option_mask);
     return known->options == options ? 0 : "options";
 }
 
@@ -61,18 +63,20 @@ static int is_same_subgraph(lite_context *context, int number, reason *why)
 {
     const struct subgraph *known = &subgraphs[number];
     const char *difference;
-    if (context->tensor_count < (size_t)known->tensor_count || !has_nodes(context, known->node_count))
-        return BECAUSE(why, OTHER_MODEL "subgraph %d differs in its number of nodes or tensors", number);
+    if (!has_nodes(context, known->node_count))
+        return BECAUSE(why, OTHER_MODEL "subgraph %d differs in its number of nodes", number);
+    if (context->tensor_count < (size_t)known->tensor_count) /* Kernels add their own. */
+        return BECAUSE(why, OTHER_MODEL "subgraph %d has too few tensors", number);
     for (int i = 0; i < known->node_count; i++) {
         const lite_node *node;
         const lite_registration *registration;
         context->get_node(context, i, &node, &registration);
         if ((difference = node_difference(&known->nodes[i], node, registration)))
-            return BECAUSE(why, OTHER_MODEL "node %d of subgraph %d differs in its %s", i, number, difference);
+            return BECAUSE(why, DIFFERS, "node", i, number, difference);
     }
     for (int i = 0; i < known->tensor_count; i++)
         if ((difference = tensor_difference(&known->tensors[i], &context->tensors[i])))
-            return BECAUSE(why, OTHER_MODEL "tensor %d of subgraph %d differs in its %s", i, number, difference);
+            return BECAUSE(why, DIFFERS, "tensor", i, number, difference);
     return 1;
 }
 
@@ -95,10 +99,10 @@ static int is_same_model(lite_context *context, reason *why)
 static const struct subgraph *subgraph_of(lite_context *context)
 {
     lite_context *other;
-    for (int number = 0; number < SUBGRAPHS && !context->acquire(context, number, &other); number++) {
-        context->release(context, number);
+    for (int i = 0; i < SUBGRAPHS && !context->acquire(context, i, &other); i++) {
+        context->release(context, i);
         if (other == context)
-            return &subgraphs[number];
+            return &subgraphs[i];
     }
     return 0;
 }
@@ -117,7 +121,8 @@ static int is_grouped_alike(lite_context *context, const struct subgraph *subgra
 {
     const lite_group *groups;
     int count = 0;
-    int is_alike = !context->preview(context, taken, &groups, &count) && count == subgraph->part_count;
+    int status = context->preview(context, taken, &groups, &count);
+    int is_alike = !status && count == subgraph->part_count;
     for (int i = 0; is_alike && i < count; i++) {
         const struct part *part = part_of(subgraph, &groups[i]);
         is_alike = part && part->grouping == of_lists(groups[i].nodes, groups[i].outputs);

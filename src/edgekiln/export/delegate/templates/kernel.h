@@ -50,8 +50,8 @@ static int check_shapes(lite_context *context, const struct port *ports, int cou
         if (has_shape(tensor, port))
             continue;
         char sizes[128] = "";
-        for (int axis = 0, end = 0; axis < port->rank && end < (int)sizeof sizes; axis++)
-            end += snprintf(sizes + end, sizeof sizes - end, axis ? ", %d" : "%d", port->shape[axis]);
+        for (int i = 0, end = 0; i < port->rank && end < (int)sizeof sizes; i++)
+            end += snprintf(sizes + end, sizeof sizes - end, i ? ", %d" : "%d", port->shape[i]);
         return FAIL(context, "tensor %d ('%s') must have the shape that was compiled, [%s].",
             port->tensor, tensor->name ? tensor->name : "", sizes);
     }
@@ -122,7 +122,8 @@ static int invoke_kernel(lite_context *context, lite_node *node)
         return LITE_ERROR;
     if (!try_lock(&delegate->lock))
         return run(context, kernel, reserve(&kernel->arena, part->arena_bytes), 0);
-    int status = run(context, kernel, reserve(&delegate->arena, ARENA_BYTES), team_for(delegate, part));
+    uint64_t *team = team_for(delegate, part);
+    int status = run(context, kernel, reserve(&delegate->arena, ARENA_BYTES), team);
     unlock(&delegate->lock);
     return status;
 }

@@ -3,7 +3,8 @@
 #include <stdint.h>
 
 #ifndef SYSTEM
-#define SYSTEM(result, name, parameters) __attribute__((visibility("default"))) result name parameters;
+#define SYSTEM(result, name, parameters) \
+    __attribute__((visibility("default"))) result name parameters;
 #endif
 
 enum { READ_AND_WRITE = 3, PRIVATE_AND_ANONYMOUS = 0x22, WANTS_HUGE_PAGES = 14, STDERR = 2 };

@@ -1,4 +1,4 @@
-/* Worker threads. They live in the compiled code, which spins briefly after a run and then parks. */
+/* Worker threads. They live in the compiled code, which parks them soon after a run. */
 
 struct team {
     struct block memory;
@@ -7,13 +7,14 @@ struct team {
     semaphore semaphores[THREADS];
 };
 
-/* The team's words, which it takes `threads` threads to fill, counting the caller. Any that the
- * system refuses are done without. */
+/* The team's words. The first call starts workers until there are `threads`, counting the caller.
+ * If the system refuses one, the others take its share. */
 static uint64_t *muster(struct team *team, const struct part *part, int threads)
 {
     if (team->memory.start)
         return (uint64_t *)team->memory.start;
-    uint64_t *words = (uint64_t *)reserve(&team->memory, 8 * (TEAM_MEMBERS + THREADS * MEMBER_WORDS));
+    size_t size = 8 * (TEAM_MEMBERS + THREADS * MEMBER_WORDS);
+    uint64_t *words = (uint64_t *)reserve(&team->memory, size);
     if (!words)
         return 0;
     words[TEAM_YIELD] = (uintptr_t)sched_yield;
