@@ -99,7 +99,8 @@ def _follow_shapes(subgraph: Subgraph, inputs: Sizes, left: dict[Operator, str])
             uncertain.update(operator.outputs)
         elif operator in left:
             may_vary = left[operator] == _VARYING_RESULT or _may_be_sized_by_data(operator)
-            for result in operator.outputs:
+            # A variable's handle has no size to pass on.
+            for result in (x for x in operator.outputs if x.element_type != "resource"):
                 if may_vary or not _is_declared(result, operator, is_as_stored):
                     uncertain.add(result)
                 else:
