@@ -67,6 +67,16 @@ def test_sizes_in_equal_ranges_may_still_differ():
     )
 
 
+def test_a_growing_cache_needs_one_build(builds):
+    def step(keys, values, x, mask):
+        keys, values = torch.cat([keys, x], 2), torch.cat([values, x], 2)
+        return F.scaled_dot_product_attention(x, keys, values, mask)
+
+    shapes = ([(1, 2, n, 8), (1, 2, n, 8), (1, 2, 1, 8), (1, n + 1)] for n in range(4, 12))
+    agree(step, *(list(map(torch.randn, each)) for each in shapes))
+    assert len(builds) == 2  # The first call's sizes are taken for fixed.
+
+
 def test_numbers_are_arguments_too():
     def function(x, count, factor):
         return x[:count] * factor + torch.arange(count)
@@ -95,6 +105,48 @@ def test_memory_is_shared_in_either_layout(layout, monkeypatch):
 def test_inputs_may_have_any_strides():
     x = torch.randn(6, 8)
     agree(lambda x: x.exp().flatten(), [x[::2, 1::3]], [x.t()], [x[:1].expand(4, 8)], [x[:0]])
+
+
+def test_reading_by_position_sees_pytorchs_memory():
+    def function(x):
+        return x.slice_scatter(x[:1] * 2, 0, 0, 1).as_strided((2, 2), (1, 2)) + 1
+
+    with pytest.warns(UserWarning, match="as_strided"):
+        agree(function, [torch.randn(6, 8)[1::2, 1::2]])
+
+
+def test_channel_last_pooling_is_compiled():
+    x = torch.randn(2, 4, 3, 3).contiguous(memory_format=torch.channels_last)
+    agree(lambda x: F.adaptive_avg_pool2d(x, 1).flatten(1).exp(), [x])
+
+
+def test_a_seed_gives_the_same_numbers():
+    def function(x):
+        torch.manual_seed(1)
+        return torch.rand_like(x.exp()) - torch.rand(3)
+
+    with pytest.warns(UserWarning, match="rand"):
+        agree(function, [torch.randn(3)])
+
+
+def test_attention_may_be_both_causal_and_masked():
+    def function(x, mask):
+        fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+        return fused(x, x, x, is_causal=True, attn_mask=mask)[0]
+
+    agree(function, [torch.randn(1, 2, 5, 8), torch.randn(5, 5)])
+
+
+def test_attention_is_compiled_where_gradients_are_possible():
+    x = torch.randn(1, 2, 5, 8, requires_grad=True)
+    with torch.enable_grad():
+        results = agree(lambda x: F.scaled_dot_product_attention(x, x, x).tanh(), [x])
+        assert_close(*(torch.autograd.grad(y.sum(), x) for y in results))
+
+
+def test_floor_division_by_the_extremes():
+    x, y = torch.tensor([[5.0], [-5.0]]), torch.tensor([torch.inf, -torch.inf, 0, 0.1])
+    agree(lambda x, y: x // y, [x, y])
 
 
 def test_views_stay_views_and_inputs_can_be_changed():
@@ -168,6 +220,32 @@ def test_modules_of_one_class_keep_their_own_weights(builds):
     assert builds == [[(2, 4)]] * 5
 
 
+class Table(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rows = nn.Buffer(torch.randn(16, 4))
+
+    def forward(self, x):
+        return self.rows.sum(0) * x
+
+
+def test_a_buffer_made_in_inference_mode_is_watched_in_full():
+    with torch.inference_mode():
+        model, x = Table(), torch.randn(4)
+        (ours := compiled(model))(x)
+        model.rows[1, 1] = 5
+        assert_close(ours(x), model(x))
+
+
+def test_a_buffer_that_is_swapped_for_others_becomes_an_input(builds):
+    model, x = Table(), torch.randn(4)
+    ours = compiled(model)
+    for rows in [torch.randn(16, 4) for _ in range(8)]:
+        model.rows = rows
+        assert_close(ours(x), model(x))
+    assert len(builds) == 4
+
+
 def test_a_dropped_model_is_freed():
     model = convnet()
     compiled(model)(torch.randn(1, 3, 8, 8))
@@ -200,6 +278,11 @@ def test_a_bad_index_raises_pytorchs_own_error():
     table = compiled(nn.Embedding(4, 2))
     with pytest.raises(IndexError):
         table(torch.tensor([1, 4]))
+
+
+def test_what_pytorch_accepts_is_no_error():
+    nothing = torch.zeros(3, dtype=torch.bool), torch.ones(0)
+    agree(lambda x, mask, source: x.masked_scatter(mask, source), [torch.randn(3), *nothing])
 
 
 def test_options_are_checked():

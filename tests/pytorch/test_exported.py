@@ -92,6 +92,36 @@ def test_shapes_that_tracing_ruled_out_are_refused(save):
         ek.compile(path, {"x": [range(2, 20)]})
 
 
+def test_a_program_without_its_example_keeps_its_assumptions(tmp_path):
+    module = Function(lambda x: x + 1 if x.shape[0] > 4 else x - 1)
+    program = torch.export.export(module, (torch.randn(6),), dynamic_shapes=({0: Dim.AUTO},))
+    program.example_inputs = None
+    torch.export.save(program, path := tmp_path / "net.pt2")
+    agree(model := ek.compile(path), module, torch.randn(7))
+    with pytest.raises(ek.InputError, match="not exported for"):
+        model.run({"x": np.zeros(3, np.float32)})
+
+
+def test_one_size_may_follow_from_another(tmp_path):
+    class Step(nn.Module):
+        def forward(self, past, *, mask, twice):
+            return F.pad(past, (0, 1)) * mask + twice.view(2, -1).mul(past).sum()
+
+    def inputs(n):
+        return {"past": torch.randn(n), "mask": torch.randn(n + 1), "twice": torch.randn(2 * n)}
+
+    n, path = Dim("n", min=2, max=30), tmp_path / "net.pt2"
+    shapes = {"past": {0: n}, "mask": {0: n + 1}, "twice": {0: 2 * n}}
+    torch.export.save(torch.export.export(Step(), (), inputs(5), dynamic_shapes=shapes), path)
+    ranges = {"past": [range(2, 9)], "mask": [range(3, 10)], "twice": [range(4, 17, 2)]}
+    given = inputs(7)
+    arrays = {name: x.numpy() for name, x in given.items()}
+    for model in ek.compile(path, ranges), ek.compile(path):
+        torch.testing.assert_close(torch.from_numpy(model.run(arrays)["output"]), Step()(**given))
+        with pytest.raises(ek.InputError):
+            model.run({**arrays, "mask": arrays["past"]})
+
+
 def test_every_unsupported_node_is_listed(save):
     path = save(Function(lambda x: x.lgamma().exp().cummax(0)[0]), torch.randn(4))
     with pytest.raises(ek.UnsupportedError) as caught:

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config, partitioners
+from torch.fx.experimental.symbolic_shapes import has_free_symbols
 
 from edgekiln.dynamo.options import Options
 from edgekiln.dynamo.part import Part
 from edgekiln.dynamo.splitting import split
-from edgekiln.dynamo.trial import refusals
+from edgekiln.dynamo.trial import is_random, refusals
 from edgekiln.frontends.torch.decomposing import decompositions, keeping_resizes
 
 
@@ -40,7 +41,8 @@ def _compile(options: Options, module: Any, examples: Sequence[Any]) -> Callable
         warnings.warn(f"edgekiln leaves these to PyTorch: {'; '.join(reasons)}", stacklevel=2)
     facts = torch._guards.TracingContext.get().fw_metadata
     lasting = set(facts.static_input_indices) - set(facts.mutated_inp_runtime_indices)
-    weights = {x for i, x in enumerate(module.graph.find_nodes(op="placeholder")) if i in lasting}
+    given = enumerate(module.graph.find_nodes(op="placeholder"))
+    weights = {x for i, x in given if i in lasting and not has_free_symbols(x.meta["val"])}
     return _boxed(split(module, refused, weights, partial(Part, options)))
 
 
@@ -49,8 +51,7 @@ def _saving_least(joint: Any, *arguments: Any, **named: Any) -> Any:
 
     So a caller who forgets `no_grad` loses little. Random numbers cannot be drawn again.
     """
-    tags = (tag for node in joint.graph.nodes for tag in getattr(node.target, "tags", ()))
-    if torch.Tag.nondeterministic_seeded in tags:
+    if any(map(is_random, joint.graph.nodes)):
         return partitioners.default_partition(joint, *arguments, **named)
     with config.patch(activation_memory_budget=0):
         return partitioners.min_cut_rematerialization_partition(joint, *arguments, **named)

@@ -62,9 +62,8 @@ class Part:
             return list(self._module(*arguments))
         try:
             outputs = engine.run(arrays)
-        except InputError:  # Such as an index out of range, for which programs expect PyTorch's.
-            self._module(*arguments)
-            raise
+        except InputError:  # Such as an index out of range, for which PyTorch has its own error.
+            return list(self._module(*arguments))
         pairs = zip(outputs.values(), self._returns, strict=True)
         return [torch.from_numpy(y.transpose(order) if order else y) for y, order in pairs]
 
@@ -72,16 +71,19 @@ class Part:
         weights = [arguments[i] for i in self._weights]
         bound = self._bound.get(addresses(weights))
         if bound is None or not bound.snapshot.holds(weights):
-            self._count_changes(bound.snapshot if bound else self._latest)
+            self._count_changes(bound.snapshot if bound else self._latest, weights)
             bound = self._bind_anew(arguments)
         self._calls += 1
         self._latest = bound.snapshot
         return bound
 
-    def _count_changes(self, before: Snapshot | None) -> None:
-        if before is None or not (changed := before.changed()):
+    def _count_changes(self, before: Snapshot | None, weights: Sequence[Any]) -> None:
+        if before is None:
             return
-        self._bound.pop(before.addresses, None)
+        if changed := before.changed():
+            self._bound.pop(before.addresses, None)
+        elif not (changed := before.buffers_swapped(weights)):
+            return
         if self._calls > _FEW_CALLS:
             self._changes.clear()
         self._calls = 0

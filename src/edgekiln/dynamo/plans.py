@@ -20,20 +20,42 @@ from edgekiln.errors import Error, InputError
 from edgekiln.frontends.torch.importer import array_of
 from edgekiln.frontends.torch.model import TorchModel
 from edgekiln.frontends.torch.node import examples_of
+from edgekiln.frontends.torch.relations import relations
 from edgekiln.runtime.pool import WeightPool
+from edgekiln.runtime.signature import as_range
+from edgekiln.symbolic import Dim
 
 _MOST_BUILDS = 32
 
 
+class _Span(NamedTuple):
+    """The values that a build allows a size. Sizes with one symbol must move in step."""
+
+    values: range
+    symbol: object = None
+
+    @staticmethod
+    def of(dim: Dim) -> "_Span":
+        if isinstance(dim, int):
+            return _Span(range(dim, dim + 1))
+        return _Span(as_range(dim), dim.symbols)
+
+
 class _Plan(NamedTuple):
     numbers: Sequence[object]
-    sizes: Mapping[str, Size]
+    spans: Mapping[str, _Span]
     engine: "Engine | Error"
 
-    def serves(self, numbers: Sequence[object], sizes: Mapping[str, int]) -> bool:
-        pairs = ((sizes[name], own) for name, own in self.sizes.items())
-        fits = all(x == own if isinstance(own, int) else x in own for x, own in pairs)
-        return fits and numbers == self.numbers
+
+def _fit(sizes: Mapping[str, int], spans: Mapping[str, _Span]) -> bool:
+    steps: dict[object, int] = {}
+    for name, (values, symbol) in spans.items():
+        if sizes[name] not in values:
+            return False
+        step = values.index(sizes[name])
+        if steps.setdefault(symbol, step) != step:
+            return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -57,6 +79,7 @@ class Plans:
             for axis, size in enumerate(shape)
             if isinstance(size, str)
         }
+        self._relations = relations(x for sizes in model.traced_sizes.values() for x in sizes)
         self._digest = _digest(model)
         self._family = Family() if self._axes or numbers else None
         self._pool = WeightPool()
@@ -66,33 +89,38 @@ class Plans:
         """What runs on these arguments, or why nothing does."""
         sizes = {name: arrays[i].shape[axis] for name, (i, axis) in self._axes.items()}
         for plan in self._plans:
-            if plan.serves(numbers, sizes):
+            if numbers == plan.numbers and _fit(sizes, plan.spans):
                 return plan.engine
         if len(self._plans) == _MOST_BUILDS:
             return InputError(f"it has been compiled for {_MOST_BUILDS} sets of sizes already")
-        for ranges in _ranges_around(sizes):
+        for ranges in _ranges_around({x: sizes[x] for x in sizes if x not in self._relations}):
+            ranges |= {name: x.over(ranges[x.base]) for name, x in self._relations.items()}
             with suppress(Error):
-                return self._add(numbers, ranges)
+                return self._add(numbers, sizes, ranges)
         try:
-            return self._add(numbers, sizes)
+            return self._add(numbers, sizes, sizes)
         except Error as refusal:
-            self._plans.append(_Plan(numbers, sizes, refusal))
+            self._plans.append(_Plan(numbers, {x: _Span.of(sizes[x]) for x in sizes}, refusal))
             return refusal
 
-    def _add(self, numbers: Sequence[object], sizes: Mapping[str, Size]) -> Engine:
+    def _add(
+        self, numbers: Sequence[object], sizes: Mapping[str, int], ranges: Mapping[str, Size]
+    ) -> Engine:
+        """The compiler takes equal ranges for one size where it must, as for keys and values."""
         job = self._job(numbers).with_shapes(
             {
-                name: tuple(x if isinstance(x, int) else sizes[str(x)] for x in shape)
+                name: tuple(x if isinstance(x, int) else ranges[str(x)] for x in shape)
                 for name, shape in self._shapes.items()
             }
         )
-        ranges = sum(isinstance(size, range) for size in sizes.values())
-        if not (package := job.cached()):
-            if ranges and len(job.graph().symbols) < ranges:
-                raise InputError("sizes that may differ would have to be equal")
-            package = job.compile()
-        engine = Allowance(job.threads).start(package, self._pool if self._family else None)
-        self._plans.append(_Plan(numbers, sizes, engine))
+        package = job.cached()
+        inputs = package.manifest.inputs if package else job.graph().inputs
+        spans = {name: _Span.of(inputs[i].shape[axis]) for name, (i, axis) in self._axes.items()}
+        if not _fit(sizes, spans):
+            raise InputError("sizes that differ would have to be equal")
+        pool = self._pool if self._family else None
+        engine = Allowance(job.threads).start(package or job.compile(), pool)
+        self._plans.append(_Plan(numbers, spans, engine))
         return engine
 
     def _job(self, numbers: Sequence[object]) -> Job:

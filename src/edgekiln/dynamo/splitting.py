@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import fx
 
-from edgekiln.dynamo.trial import has_tensors, is_pick
-from edgekiln.frontends.torch.model import size_name
+from edgekiln.dynamo.trial import has_tensors, is_pick, is_random, is_view
+from edgekiln.frontends.torch.relations import size_name
 
 
 class Piece(NamedTuple):
@@ -56,8 +56,11 @@ def split(
 def _stages(graph: Any, refused: Collection[Any]) -> tuple[dict[int, list[Any]], set[Any]]:
     """The nodes that are not free, by when they can first run. Odd stages are compiled."""
     stages, free, ready = defaultdict(list), set[Any](), dict[Any, int]()
+    drawn = 0  # Random numbers are drawn in the program's order, so that a seed gives the same.
     for node in graph.nodes:
         stage = max((ready[x] for x in node.all_input_nodes), default=0)
+        if is_random(node):
+            stage = drawn = max(stage, drawn)
         if node.op == "output" or (node not in refused and _is_free(node, free)):
             free.add(node)
         else:
@@ -75,7 +78,7 @@ def _is_free(node: Any, free: Collection[Any]) -> bool:
         return bool(node.op == "get_attr")
     example = node.meta.get("val")
     is_size = isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool)
-    return example.node.hint is not None if is_size else getattr(node.target, "is_view", False)
+    return example.node.hint is not None if is_size else is_view(node)
 
 
 def _reached(readers: Iterable[Any], free: Collection[Any]) -> set[Any]:

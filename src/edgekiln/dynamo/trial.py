@@ -8,7 +8,7 @@ from edgekiln import ir
 from edgekiln.errors import Refusal
 from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor
-from edgekiln.frontends.torch.converters import find_converter, name_of
+from edgekiln.frontends.torch.converters import find_converter, has_converter, name_of
 from edgekiln.frontends.torch.importer import Importer
 from edgekiln.frontends.torch.node import dtype_of, examples_of
 
@@ -37,6 +37,7 @@ def _is_work(node: Any) -> bool:
 def _attempt(importer: Importer, node: Any) -> None:
     find_converter(node.target)
     refuse_if(not has_tensors(node), "it hands a value to Python")
+    refuse_if(_is_addressed(node) and _has_gaps(node), "the gaps in its result's memory are read")
     for x in node.all_input_nodes:
         importer.values[x] = _stand_in(importer.builder, x.meta.get("val"))
     shapes = [_sizes(x) for x in examples_of(node) if x is not None]
@@ -46,6 +47,26 @@ def _attempt(importer: Importer, node: Any) -> None:
     refuse_if(any(x and x.shape != shape for x, shape in pairs), "these shapes are not supported")
 
 
+def _has_gaps(node: Any) -> bool:
+    """Updating a view copies all the memory around it, whereas compiled results are dense."""
+    x = node.meta["val"]
+    if not isinstance(x, torch.Tensor) or is_view(node):
+        return False
+    return _hint(x.untyped_storage().nbytes()) != _hint(x.numel()) * x.element_size()
+
+
+def _is_addressed(node: Any) -> bool:
+    """Whether something reads it by position in memory."""
+    return any(
+        "as_strided" in name_of(x.target) or ((is_view(x) or is_pick(x)) and _is_addressed(x))
+        for x in node.users
+    )
+
+
+def is_view(node: Any) -> bool:
+    return getattr(node.target, "is_view", False)
+
+
 def has_tensors(node: Any) -> bool:
     return any(isinstance(x, torch.Tensor) for x in examples_of(node))
 
@@ -53,6 +74,12 @@ def has_tensors(node: Any) -> bool:
 def is_pick(node: Any) -> bool:
     """Whether it takes one of another node's several results."""
     return getattr(node.target, "__name__", "") == "getitem"
+
+
+def is_random(node: Any) -> bool:
+    """Attention is tagged as random for its dropout, which its converters refuse."""
+    is_tagged = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+    return is_tagged and not has_converter(node.target)
 
 
 def _stand_in(builder: ir.Builder, example: Any) -> Any:

@@ -21,7 +21,8 @@ def addresses(tensors: Sequence[Any]) -> tuple[int, ...]:
 class Snapshot:
     """PyTorch counts a tensor's changes, but not those made through `.data` or NumPy.
 
-    A few elements of each are watched for those, which catches an update of the whole.
+    A few elements of each are watched for those, which catches an update of the whole. Nor does
+    it count any for a tensor made in inference mode, so such a buffer is watched in full.
     """
 
     def __init__(self, tensors: Sequence[Any], on_death: Callable[[], object]) -> None:
@@ -49,6 +50,12 @@ class Snapshot:
             or (i in versions and x._version != versions[i])
         }
 
+    def buffers_swapped(self, tensors: Sequence[Any]) -> set[int]:
+        """The positions of those that are others, unless new parameters show a new module."""
+        pairs = enumerate(zip(addresses(tensors), self.addresses, strict=True))
+        others = {i for i, (now, then) in pairs if now != then}
+        return set() if any(_is_parameter(tensors[i]) for i in others) else others
+
     def _drop(self, position: int, _: object) -> None:
         self._windows[position] = self._windows[position].copy()  # Frees the tensor's memory.
         self._on_death()
@@ -60,9 +67,14 @@ class Snapshot:
         return [window.tobytes() for window in self._windows]
 
 
+def _is_parameter(x: Any) -> bool:
+    return isinstance(x, torch.nn.Parameter)
+
+
 def _window(x: Any) -> Array:
     """Elements spread over the tensor's memory. While they are held, its address is not reused."""
     span = 1 + sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True))
-    count = min(_SAMPLES, x.numel(), span)
+    is_unwatched = x.is_inference() and not _is_parameter(x)
+    count = min(span if is_unwatched else _SAMPLES, span) if x.numel() else 0
     window: Array = x.detach().as_strided([count], [max(span - 1, 0) // max(count - 1, 1)]).numpy()
     return window

@@ -13,6 +13,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from torch._export.utils import _get_shape_env_from_gm
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as trees
 
@@ -29,7 +30,8 @@ def load(data: bytes) -> TorchModel:
     try:
         with _quietly(), _unknown_classes_as_dicts(data):
             saved = torch.export.load(io.BytesIO(data))
-            guards = getattr(saved.module(), "_guards_fn", lambda *arguments: None)
+            guards = _guards_of(saved)
+            _drop_ranges_of_formulas(saved)
             program = saved.run_decompositions(decompositions())
             names = _output_names(program.call_spec.out_spec)
     except Error:
@@ -59,6 +61,28 @@ def _unknown_classes_as_dicts(data: bytes) -> Iterator[None]:
     found = re.findall(rb'\\"type\\": \\"([\w.]+)\\"', b"".join(texts))
     with mock.patch.dict(known, {x.decode(): dict for x in found if x.decode() not in known}):
         yield
+
+
+def _guards_of(program: Any) -> Any:
+    """PyTorch writes them only for a program that has kept its example, and for most callers."""
+    nodes = program.graph.find_nodes(op="placeholder")
+    pairs = zip(nodes, program.graph_signature.input_specs, strict=True)
+    examples = [node.meta.get("val") for node, spec in pairs if spec.kind == InputKind.USER_INPUT]
+    if not examples:
+        return lambda: None
+    example = program.example_inputs or trees.tree_unflatten(examples, program.call_spec.in_spec)
+    with (
+        mock.patch.object(program, "_example_inputs", example),
+        mock.patch("torch.export._unlift._ok_to_generate_guards_fn", return_value=True),
+    ):
+        return program.module()._guards_fn
+
+
+def _drop_ranges_of_formulas(program: Any) -> None:
+    """Loading files the range of a size like `n + 1` among the symbols', where tracing trips."""
+    if known := _get_shape_env_from_gm(program.graph_module):
+        for formula in [x for x in known.var_to_range if not x.is_Symbol]:
+            del known.var_to_range[formula]
 
 
 def _arguments(program: Any) -> tuple[dict[str, Port], dict[Any, Any], list[Any]]:

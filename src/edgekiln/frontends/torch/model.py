@@ -12,6 +12,7 @@ from edgekiln.frontends.refusal import Unsupported
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.frontends.torch.importer import Importer
 from edgekiln.frontends.torch.node import Node, dtype_of
+from edgekiln.frontends.torch.relations import related, size_name
 
 
 class Port(NamedTuple):
@@ -39,6 +40,10 @@ class TorchModel:
         return tuple(_declared(name, port) for name, port in self.given.items())
 
     @property
+    def traced_sizes(self) -> dict[str, tuple[Any, ...]]:
+        return {name: x.arranged(x.node.meta["val"].shape) for name, x in self.given.items()}
+
+    @property
     def output_names(self) -> tuple[str, ...]:
         return tuple(self.results)
 
@@ -50,6 +55,7 @@ class TorchModel:
         self, shapes: Mapping[str, ir.Shape], values: Mapping[str, Array] | None = None
     ) -> ir.Graph:
         """The graph is right for any `values`, and they are never asked for."""
+        shapes = related(self.traced_sizes, shapes)
         self.check(shapes)
         importer = Importer()
         draft = importer.draft
@@ -91,14 +97,6 @@ def _declared(name: str, port: Port) -> DeclaredInput:
         raise UnsupportedError([Refusal(name, "input", str(reason))]) from None
     sizes = port.arranged(example.shape)
     return DeclaredInput(name, dtype, tuple(map(size_name, sizes)), _traced_with(sizes))
-
-
-def size_name(size: Any) -> int | str:
-    """Equal for sizes that tracing has proved equal."""
-    if isinstance(size, int):
-        return size
-    formula = size.node.expr
-    return int(formula) if formula.is_Integer else str(formula)
 
 
 def _traced_with(sizes: tuple[Any, ...]) -> tuple[int, ...] | None:

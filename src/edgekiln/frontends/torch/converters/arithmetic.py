@@ -102,7 +102,8 @@ def divide(node: Node, left: Operand, right: Operand, mode: str | None = None) -
         return _truncated(x / y) if mode else x / y
     # As in Python, by way of the remainder: 1 // 0.1 is 9, though 1 / 0.1 rounds to 10.
     whole = ((x - arithmetic.modulo(x, y)) / y).map("round")
-    return (y.map("equal", 0) | arithmetic.is_infinite(y)).select((x / y).map("floor"), whole)
+    limit = x / y - (x * y < 0).cast(x.dtype)  # The floor of what is just below zero is -1.
+    return (y.map("equal", 0) | arithmetic.is_infinite(y)).select(limit, whole)
 
 
 @converts(_of_either("remainder"), "remainder.Scalar_Tensor")

@@ -30,10 +30,11 @@ def attend(
 ) -> Tensor:
     refuse_if(dropout, "dropout is not supported")
     zero, outer = node.operand(0), queries.shape[:-2]
-    if is_causal:
-        mask = _rows(keys).transpose(1, 0) <= _rows(queries)
     if mask and mask.dtype == DType.bool:
         mask = mask.select(zero, -math.inf)
+    if is_causal:
+        is_past = _rows(keys).transpose(1, 0) <= _rows(queries)
+        mask = is_past.select(mask or zero, -math.inf)
 
     def by_heads(x: Tensor) -> Tensor:
         if len(outer) > 2:

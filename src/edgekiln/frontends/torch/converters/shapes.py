@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 from edgekiln.frontends import padding, shaping
 from edgekiln.frontends.refusal import fixed, refuse_if
@@ -9,12 +10,26 @@ from edgekiln.frontends.slicing import from_start, sliced
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.frontends.torch.converters.registry import converts
 from edgekiln.frontends.torch.node import Node, Operand, axes_of, axis_of
+from edgekiln.frontends.torch.relations import size_name
 from edgekiln.symbolic import Dim, lower, maximum, minimum, upper
 
 
 @converts("view")
 def view(node: Node, x: Tensor, shape: Sequence[Dim]) -> Tensor:
     return shaping.reshape(x, shape, zero_copies=False)
+
+
+@converts("as_strided")
+def restride(node: Node, x: Tensor, *_: object) -> Tensor:
+    """Pooling to one cell uses it to mark a result as channel-last, which moves no element."""
+    before, after = (_layout(fx.meta["val"]) for fx in (node.fx.args[0], node.fx))
+    refuse_if(before != after, "it reads by position in memory")
+    return x
+
+
+def _layout(example: Any) -> list[object]:
+    axes = zip(map(size_name, example.shape), map(size_name, example.stride()), strict=True)
+    return [size_name(example.storage_offset()), *(x if x[0] != 1 else 1 for x in axes)]
 
 
 @converts("permute")
@@ -32,7 +47,7 @@ def squeeze(node: Node, x: Tensor, dims: int | Sequence[int]) -> Tensor:
     """The axes that go are those that tracing saw go, even if another has size 1 this time."""
     traced = node.fx.args[0].meta["val"].shape
     axes = axes_of(x, dims) if dims != [] else []
-    return x.squeeze([axis for axis in axes if str(traced[axis]) == "1"])
+    return x.squeeze([axis for axis in axes if size_name(traced[axis]) == 1])
 
 
 @converts("expand")
