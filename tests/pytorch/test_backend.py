@@ -193,15 +193,16 @@ def test_other_kinds_of_value_pass_through_pytorch(function):
 
 
 def test_changed_weights_are_noticed():
-    model, x = nn.Linear(8, 8), torch.randn(2, 8)
+    model, x = nn.Linear(256, 8), torch.randn(2, 256)
     ours = compiled(model)
     changes = [
         lambda: None,
         lambda: model.weight[3, 3].add_(1),
-        lambda: model.bias.data.mul_(2),
-        lambda: setattr(model.weight, "data", torch.randn(8, 8)),
+        lambda: model.weight.data.mul_(2),
+        lambda: model.bias.data[1].add_(1),
+        lambda: setattr(model.weight, "data", torch.randn(8, 256)),
         lambda: setattr(model, "bias", nn.Parameter(torch.randn(8))),
-        lambda: model.load_state_dict(nn.Linear(8, 8).state_dict()),
+        lambda: model.load_state_dict(nn.Linear(256, 8).state_dict()),
     ]
     for change in changes:
         change()
@@ -223,10 +224,10 @@ def test_modules_of_one_class_keep_their_own_weights(builds):
 class Table(nn.Module):
     def __init__(self):
         super().__init__()
-        self.rows = nn.Buffer(torch.randn(16, 4))
+        self.rows = nn.Buffer(torch.randn(300, 4))
 
     def forward(self, x):
-        return self.rows.sum(0) * x
+        return self.rows * x
 
 
 def test_a_buffer_made_in_inference_mode_is_watched_in_full():
@@ -240,7 +241,7 @@ def test_a_buffer_made_in_inference_mode_is_watched_in_full():
 def test_a_buffer_that_is_swapped_for_others_becomes_an_input(builds):
     model, x = Table(), torch.randn(4)
     ours = compiled(model)
-    for rows in [torch.randn(16, 4) for _ in range(8)]:
+    for rows in [torch.randn(300, 4) for _ in range(8)]:
         model.rows = rows
         assert_close(ours(x), model(x))
     assert len(builds) == 4

@@ -95,8 +95,9 @@ class Plans:
             return InputError(f"it has been compiled for {_MOST_BUILDS} sets of sizes already")
         for ranges in _ranges_around({x: sizes[x] for x in sizes if x not in self._relations}):
             ranges |= {name: x.over(ranges[x.base]) for name, x in self._relations.items()}
-            with suppress(Error):
-                return self._add(numbers, sizes, ranges)
+            if all(x.start > 0 for x in ranges.values() if isinstance(x, range)):
+                with suppress(Error):
+                    return self._add(numbers, sizes, ranges)
         try:
             return self._add(numbers, sizes, sizes)
         except Error as refusal:
@@ -146,7 +147,8 @@ def _digest(model: TorchModel) -> str:
     nodes = model.module.graph.nodes
     dtypes = [getattr(x, "dtype", None) for node in nodes for x in examples_of(node)]
     ports = [*model.given.items(), *model.results.items()]
-    facts: list[object] = [torch.__version__, model.module.code, dtypes, model.inputs, ports]
+    shapes = [x.shape for x in model.inputs]
+    facts: list[object] = [torch.__version__, model.module.code, dtypes, shapes, ports]
     stored = {x: getattr(model.module, x.target) for x in nodes if x.op == "get_attr"}
     for node, tensor in {**model.constants, **stored}.items():
         array = np.asarray(array_of(tensor), order="C")

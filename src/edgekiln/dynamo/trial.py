@@ -52,7 +52,7 @@ def _has_gaps(node: Any) -> bool:
     x = node.meta["val"]
     if not isinstance(x, torch.Tensor) or is_view(node):
         return False
-    return _hint(x.untyped_storage().nbytes()) != _hint(x.numel()) * x.element_size()
+    return bool(_hint(x.untyped_storage().nbytes()) != _hint(x.numel()) * x.element_size())
 
 
 def _is_addressed(node: Any) -> bool:

@@ -10,6 +10,8 @@ import torch
 from edgekiln.dtypes import Array
 
 _SAMPLES = 4
+_SMALL = 1024
+"""Watching so many elements costs little more than watching a few."""
 
 _address = torch.Tensor.data_ptr
 
@@ -21,8 +23,8 @@ def addresses(tensors: Sequence[Any]) -> tuple[int, ...]:
 class Snapshot:
     """PyTorch counts a tensor's changes, but not those made through `.data` or NumPy.
 
-    A few elements of each are watched for those, which catches an update of the whole. Nor does
-    it count any for a tensor made in inference mode, so such a buffer is watched in full.
+    So its elements are watched too: a few of a large one, which catches an update of the whole.
+    No change is counted for a tensor made in inference mode, so such a buffer is watched in full.
     """
 
     def __init__(self, tensors: Sequence[Any], on_death: Callable[[], object]) -> None:
@@ -74,7 +76,7 @@ def _is_parameter(x: Any) -> bool:
 def _window(x: Any) -> Array:
     """Elements spread over the tensor's memory. While they are held, its address is not reused."""
     span = 1 + sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True))
-    is_unwatched = x.is_inference() and not _is_parameter(x)
-    count = min(span if is_unwatched else _SAMPLES, span) if x.numel() else 0
+    in_full = span <= _SMALL or (x.is_inference() and not _is_parameter(x))
+    count = 0 if x.numel() == 0 else span if in_full else _SAMPLES
     window: Array = x.detach().as_strided([count], [max(span - 1, 0) // max(count - 1, 1)]).numpy()
     return window
