@@ -10,6 +10,8 @@ import torch
 from edgekiln.dtypes import Array
 
 _SAMPLES = 4
+_SMALL = 1024
+"""Watching so many elements costs little more than watching a few."""
 
 _address = torch.Tensor.data_ptr
 
@@ -21,7 +23,8 @@ def addresses(tensors: Sequence[Any]) -> tuple[int, ...]:
 class Snapshot:
     """PyTorch counts a tensor's changes, but not those made through `.data` or NumPy.
 
-    A few elements of each are watched for those, which catches an update of the whole.
+    So its elements are watched too: a few of a large one, which catches an update of the whole.
+    No change is counted for a tensor made in inference mode, so such a buffer is watched in full.
     """
 
     def __init__(self, tensors: Sequence[Any], on_death: Callable[[], object]) -> None:
@@ -49,6 +52,12 @@ class Snapshot:
             or (i in versions and x._version != versions[i])
         }
 
+    def buffers_swapped(self, tensors: Sequence[Any]) -> set[int]:
+        """The positions of those that are others, unless new parameters show a new module."""
+        pairs = enumerate(zip(addresses(tensors), self.addresses, strict=True))
+        others = {i for i, (now, then) in pairs if now != then}
+        return set() if any(_is_parameter(tensors[i]) for i in others) else others
+
     def _drop(self, position: int, _: object) -> None:
         self._windows[position] = self._windows[position].copy()  # Frees the tensor's memory.
         self._on_death()
@@ -60,9 +69,14 @@ class Snapshot:
         return [window.tobytes() for window in self._windows]
 
 
+def _is_parameter(x: Any) -> bool:
+    return isinstance(x, torch.nn.Parameter)
+
+
 def _window(x: Any) -> Array:
     """Elements spread over the tensor's memory. While they are held, its address is not reused."""
     span = 1 + sum((n - 1) * step for n, step in zip(x.shape, x.stride(), strict=True))
-    count = min(_SAMPLES, x.numel(), span)
+    in_full = span <= _SMALL or (x.is_inference() and not _is_parameter(x))
+    count = 0 if x.numel() == 0 else span if in_full else _SAMPLES
     window: Array = x.detach().as_strided([count], [max(span - 1, 0) // max(count - 1, 1)]).numpy()
     return window
