@@ -13,7 +13,7 @@ from typing import NamedTuple
 from edgekiln import host
 from edgekiln.errors import ModelError
 
-_HEAD_BYTES = 8
+_HEAD_BYTES = 32
 _BLOCK_BYTES = 8 << 20
 _READ_BYTES = 256 << 10
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     import numpy.typing as npt
     from onnx import ModelProto
 
+    from edgekiln.api.source import Exported
+
 
 class Model:
     """A compiled model. Make one with `edgekiln.compile` or `edgekiln.load`.
@@ -90,7 +92,7 @@ class Model:
 
 
 def compile(
-    model: str | os.PathLike[str] | bytes | ModelProto,
+    model: str | os.PathLike[str] | bytes | ModelProto | Exported,
     /,
     shapes: Mapping[str, Sequence[int | range]] | None = None,
     *,
@@ -106,10 +108,12 @@ def compile(
     without: Collection[str] = (),
     tuning: str | os.PathLike[str] | None = None,
 ) -> Model:
-    """Compile an ONNX or TFLite model to native code, or load that code from the cache.
+    """Compile a model to native code, or load that code from the cache.
 
     Args:
-        model: A path, `hf://owner/repo/file`, bytes or an `onnx.ModelProto`.
+        model: An ONNX, TFLite, OpenVINO IR, PaddlePaddle or torch.export model: its file, a folder
+            that holds only one, `hf://owner/repo/file`, bytes, an `onnx.ModelProto` or a
+            `torch.export.ExportedProgram`. A second file of weights lies beside the first.
         shapes: Input shapes by name. A `range` makes one compile serve all of its sizes. Open
             dimensions that are left out are settled by the arrays given to `Model.run`. So are
             small inputs whose values decide a shape, such as the second input of a Reshape.

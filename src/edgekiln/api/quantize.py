@@ -12,13 +12,14 @@ from edgekiln.api.job import Job
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+    from edgekiln.api.source import Exported
     from edgekiln.report import Report
 
 _Path: TypeAlias = str | os.PathLike[str]
 
 
 def quantize(
-    model: _Path | bytes | ModelProto,
+    model: _Path | bytes | ModelProto | Exported,
     /,
     calibration: _Path | Iterable[Any],
     output: _Path,
@@ -34,7 +35,7 @@ def quantize(
     threads: int | None = None,
     signature: str | None = None,
 ) -> Report:
-    """Quantise a float ONNX or TFLite model to int8, and write it as a QDQ ONNX file.
+    """Quantise a float model of any format to int8, and write it as a QDQ ONNX file.
 
     Args:
         model: As for `compile`.

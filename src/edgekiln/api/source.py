@@ -1,20 +1,22 @@
-"""The model that a user names: a path, a hub address, bytes or a `ModelProto`."""
+"""The model that a user names: a path, a hub address, bytes or a framework's own object."""
 
 from __future__ import annotations
 
 import hashlib
+import io
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from edgekiln import hub
 from edgekiln.api import shapes
 from edgekiln.api.contents import Contents
-from edgekiln.api.formats import Format, recognise
+from edgekiln.api.formats import Format, model_in, recognise
 from edgekiln.errors import InputError, ModelError, TargetError
 from edgekiln.package import RecipeFacts
 
@@ -22,6 +24,13 @@ if TYPE_CHECKING:
     from edgekiln.frontends.model import SourceModel
     from edgekiln.ir import Shape
     from edgekiln.recipes import Recipe
+
+
+class Exported(Protocol):
+    """A `torch.export.ExportedProgram`, for type checkers that have no torch."""
+
+    @property
+    def graph_signature(self) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,8 @@ class Source:
     """The second file of a format that has two."""
     label: str = ""
     """What errors call it."""
+    name: str = ""
+    """Its file's stem, or the name of the folder that stood for it. One from memory has none."""
     folder: Path | None = None
     fetch: Callable[[str], object] | None = None
     signature: str | None = None
@@ -51,33 +62,40 @@ class Source:
             return Source._at(hub.resolve(model), model, lambda x: hub.resolve(f"{folder}/{x}"))
         if isinstance(model, str | os.PathLike):
             path = Path(os.fsdecode(model))
-            return Source._at(path, str(path))
+            return Source._in(path) if os.path.isdir(path) else Source._at(path, str(path))
         if type(model).__name__ == "ModelProto" and hasattr(model, "SerializeToString"):
             return Source._of(model.SerializeToString())
+        # Whoever has such an object has imported torch, which takes seconds.
+        if (export := sys.modules.get("torch.export")) and isinstance(
+            model, export.ExportedProgram
+        ):
+            export.save(model, archive := io.BytesIO())
+            return Source._of(archive.getvalue())
         raise ModelError(
-            "a model is a path, an hf:// address, bytes or an onnx.ModelProto, "
-            f"not {type(model).__name__}"
+            "a model is a path, an hf:// address, bytes, an onnx.ModelProto or a "
+            f"torch.export.ExportedProgram, not {type(model).__name__}"
         )
 
     @staticmethod
     def _of(data: bytes) -> Source:
         contents = Contents.of(data)
-        return Source(contents, recognise(contents.head, ""))
+        return Source(contents, recognise(contents))
+
+    @staticmethod
+    def _in(folder: Path) -> Source:
+        with _blaming(str(folder)):
+            path = model_in(folder)
+        return replace(Source._at(path, str(path)), name=folder.resolve().name)
 
     @staticmethod
     def _at(path: Path, label: str, fetch: Callable[[str], Path] | None = None) -> Source:
         contents, weights = Contents.at(path), None
         with _blaming(label):
-            format = recognise(contents.head, label)
+            format = recognise(contents, path)
         if suffix := format.weights_suffix:
             beside = fetch(path.with_suffix(suffix).name) if fetch else path.with_suffix(suffix)
             weights = Contents.at(beside) if os.path.exists(beside) else None
-        return Source(contents, format, weights, label, path.absolute().parent, fetch)
-
-    @property
-    def name(self) -> str:
-        """Its file's stem. A model from memory has none."""
-        return Path(self.label).stem
+        return Source(contents, format, weights, label, path.stem, path.absolute().parent, fetch)
 
     @property
     def is_tflite(self) -> bool:

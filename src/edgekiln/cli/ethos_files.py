@@ -97,7 +97,7 @@ def _check(models: Sequence[str], written: Path, settings: Settings) -> None:
     if not (npu := targets.find_npu(settings.target)).is_ethos:
         raise TargetError(f"{npu.name} has no file format; `inspect --asm` lists its instructions")
     if len(models) > 1 or packaged.is_package(models[0]):
-        raise InputError("a .tflite file is made from one ONNX or TFLite model")
+        raise InputError("a .tflite file is made from one source model")
     if written.exists() and Path(models[0]).exists() and written.samefile(models[0]):
         raise InputError(f"{str(written)!r} is the model itself; choose another name or folder")
     files.check_folder(written.parent)

@@ -12,15 +12,17 @@ from edgekiln.api.shapes import Shapes, Size
 from edgekiln.choices import TECHNIQUES
 from edgekiln.errors import InputError
 
+FORMATS = "ONNX, TFLite, OpenVINO IR, PaddlePaddle or torch.export"
 INPUT_FORMS = (
     "A .npy file (in the model's input order), a .npz file, NAME=FILE or, with a recipe, an image."
 )
 
 Model = Annotated[
-    str, Argument(metavar="MODEL", help="An ONNX or TFLite file, or hf://owner/repo/file.")
+    str, Argument(metavar="MODEL", help=f"A model ({FORMATS}), or hf://owner/repo/file.")
 ]
 Runnable = Annotated[
-    str, Argument(metavar="MODEL", help="An ONNX, TFLite or .kiln file, or hf://owner/repo/file.")
+    str,
+    Argument(metavar="MODEL", help=f"A model ({FORMATS}), a .kiln file, or hf://owner/repo/file."),
 ]
 Inputs = Annotated[list[str] | None, Argument(metavar="INPUT", help=INPUT_FORMS)]
 Target = Annotated[

@@ -21,7 +21,8 @@ from edgekiln.package import Package
 from edgekiln.wording import byte_size
 
 _Models = Annotated[
-    list[str], Argument(metavar="MODEL", help="ONNX or TFLite files, or hf://owner/repo/file.")
+    list[str],
+    Argument(metavar="MODEL", help=f"Models ({options.FORMATS}), or hf://owner/repo/file."),
 ]
 _Targets = Annotated[
     list[str] | None,

@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 
 def export(
     models: Annotated[
-        list[str], Argument(metavar="MODEL...", help="ONNX, TFLite or .kiln files, or hf:// ones.")
+        list[str],
+        Argument(
+            metavar="MODEL...", help=f"Models ({options.FORMATS}), .kiln files, or hf:// ones."
+        ),
     ],
     output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="Where the files go.")],
     name: Annotated[

@@ -14,7 +14,10 @@ from edgekiln.forms import sizes
 
 def serve(
     models: Annotated[
-        list[str], Argument(metavar="MODEL...", help="ONNX, TFLite or .kiln files, or hf:// ones.")
+        list[str],
+        Argument(
+            metavar="MODEL...", help=f"Models ({options.FORMATS}), .kiln files, or hf:// ones."
+        ),
     ],
     host: Annotated[
         str, Option("--host", metavar="ADDRESS", help="Where to listen; 0.0.0.0 is everywhere.")

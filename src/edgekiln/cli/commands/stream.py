@@ -23,7 +23,10 @@ _REMOTE_LANES = 2  # One frame travels while the server works on another.
 
 _Model = Annotated[
     str,
-    Argument(metavar="MODEL", help="An ONNX, TFLite or .kiln file, or with --remote a name there."),
+    Argument(
+        metavar="MODEL",
+        help=f"A model ({options.FORMATS}), a .kiln file, or with --remote a name there.",
+    ),
 ]
 _Source = Annotated[
     str,
