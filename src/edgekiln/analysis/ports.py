@@ -43,6 +43,8 @@ def declared_ports(source: Source) -> Ports:
             return _onnx_ports(source.data)
         case Format.TFLITE:
             return _tflite_ports(source)
+        case Format.PADDLE:
+            return _paddle_ports(source.data)
     model = source.bare
     inputs = [
         Port(x.name, x.dtype.value, None if x.shape is None else list(x.shape))
@@ -61,6 +63,19 @@ def _tflite_ports(source: Source) -> Ports:
         for side in (entry.inputs, entry.outputs)
     )
     return Ports(inputs, outputs)
+
+
+def _paddle_ports(data: bytes) -> Ports:
+    from edgekiln.frontends.paddle.model import parse
+
+    program = parse(data)
+
+    def port(name: str, variable: str) -> Port:
+        if (declared := program.declared.get(variable)) is None:
+            return Port(name, None, None)
+        return Port(name, declared.element_type, list(declared.open_shape))
+
+    return Ports([port(x, x) for x in program.inputs], [port(*x) for x in program.outputs])
 
 
 def _onnx_ports(data: bytes) -> Ports:

@@ -34,6 +34,9 @@ class Declared(NamedTuple):
     element_type: str
     shape: tuple[int, ...]
 
+    def __str__(self) -> str:
+        return f"{self.element_type}{list(self.shape)}"
+
     @property
     def open_shape(self) -> tuple[int | None, ...]:
         return tuple(None if dim < 0 else dim for dim in self.shape)

@@ -95,7 +95,7 @@ class Scope:
         converted = convert(node)
         node.refuse_what_is_unread()
         results = [converted] if isinstance(converted, Tensor) else converted
-        slots = range(len(results)) if self.program.is_pir else outputs
+        slots: Sequence[str | int] = range(len(results)) if self.program.is_pir else outputs
         for slot, result in zip(slots, results, strict=False):
             if result is not None and slot in operator.outputs:
                 tensors = [result] if isinstance(result, Tensor) else result
@@ -109,4 +109,8 @@ class Scope:
             declared = self.program.declared.get(name)
             if declared and declared.shape == (1,) and not tensor.rank:
                 tensor = tensor.reshape(1)  # Paddle had no scalars before version 2.5.
+            if declared and self.program.is_pir:  # The older format's claims are not reliable.
+                kind = tensor.dtype.numpy.name, tensor.rank
+                fits = kind == (declared.element_type, len(declared.shape))
+                require(fits, f"it gives {tensor.type}, but the file declares {declared}")
             self.define(name, tensor)

@@ -21,8 +21,7 @@ def read(data: bytes | None, program: Program) -> dict[str, Array]:
     for name in program.stored:
         found, expected = file.header(), program.declared[name]
         if not _fits(found, expected):
-            problem = f"it has {_describe(found)} where {name!r} is {_describe(expected)}"
-            raise ModelError(f"{_FOREIGN}: {problem}")
+            raise ModelError(f"{_FOREIGN}: it has {found} where {name!r} is {expected}")
         if found.element_type not in DTYPES:
             raise ModelError(f"the weights {name!r} are of {found.element_type}, which is not read")
         dtype = DTYPES[found.element_type].numpy
@@ -65,7 +64,3 @@ def _fits(found: Declared, expected: Declared) -> bool:
     has_rank = len(found.shape) == len(expected.shape)
     has_shape = has_rank and all(size == dim or dim < 0 for size, dim in pairs)
     return has_shape and found.element_type == expected.element_type
-
-
-def _describe(tensor: Declared) -> str:
-    return f"{tensor.element_type}{list(tensor.shape)}"

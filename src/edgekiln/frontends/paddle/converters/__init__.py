@@ -1,4 +1,4 @@
-"""One converter for each operator, whichever format it is in. Importing a module registers its own."""
+"""One converter for each operator, in either format. Importing a module registers its own."""
 
 from edgekiln.frontends.paddle.converters import (  # noqa: F401
     activations,

@@ -8,7 +8,6 @@ from edgekiln.frontends.paddle.converters.registry import converts
 from edgekiln.frontends.paddle.node import Node
 from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.tensor import Tensor
-from edgekiln.ir import require
 
 _PLAIN: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": lambda x: x.map("max", 0),
@@ -79,8 +78,7 @@ def hard_sigmoid(node: Node) -> Tensor:
 def hard_swish(node: Node) -> Tensor:
     x, offset = node.floats(), node.real("offset", default=3)
     top, scale = node.real("threshold", default=6), node.real("scale", default=6)
-    require(scale > 0, f"its scale is {scale}")
-    return x * (x * (1 / scale) + offset / scale).clip(0, top / scale)
+    return x * (x + offset).clip(0, top) / scale
 
 
 @converts("swish")

@@ -88,7 +88,7 @@ def branch(node: Node) -> Results:
 
 @converts("conditional_block")
 def conditional_block(node: Node) -> Results:
-    """A variable that is skipped keeps its value. If it has none, `select_input` will not pick it."""
+    """A skipped variable keeps its value. If it has none, `select_input` will not pick it."""
     refuse_if(not node.flag("is_scalar_condition"), "its condition must be a scalar")
     node.ignore("Input")
     (block,), condition, scope = _blocks(node, 1), _flag(node.input("Cond")), node.scope

@@ -32,7 +32,7 @@ _MODES: dict[str, tuple[Cell, list[Activation]]] = {
     outputs="Out DropoutState State",
 )
 def rnn(node: Node) -> Results:
-    """The weights are two matrices for each direction of each layer, and then two biases for each."""
+    """The weights are two matrices for each direction of each layer, then two biases for each."""
     cell, activations = _MODES[node.choice("mode", _MODES)]
     drops = node.real("dropout_prob", default=0) and not node.flag("is_test")
     refuse_if(drops, "it was saved for training; call eval() first")

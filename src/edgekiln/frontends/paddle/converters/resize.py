@@ -8,6 +8,7 @@ import numpy as np
 from edgekiln.frontends import stretching, warping
 from edgekiln.frontends.paddle.converters.registry import converts
 from edgekiln.frontends.paddle.node import Node
+from edgekiln.frontends.refusal import refuse_if
 from edgekiln.frontends.stretching import Method, Stretch
 from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import require

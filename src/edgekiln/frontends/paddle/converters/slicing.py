@@ -5,6 +5,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from edgekiln import ops
+from edgekiln.dtypes import DType
 from edgekiln.frontends import addressing
 from edgekiln.frontends.axes import resolve_axes, resolve_axis
 from edgekiln.frontends.paddle.converters.constants import listed_values
@@ -65,17 +66,18 @@ def take_slice(node: Node) -> Tensor:
 
 
 def _computed_element(node: Node, x: Tensor) -> Tensor | None:
-    """`x[i]`, where the graph computes `i`."""
-    axes, slots = (
-        node.integers("axes"),
-        filter(node.has_input, ["StartsTensor", "StartsTensorList"]),
-    )
-    if len(axes) != 1 or axes != node.integers("decrease_axis") or not (slot := next(slots, None)):
+    """`x[i, j]`, where the graph computes some of the indices."""
+    axes = resolve_axes(node.integers("axes"), x.rank)
+    slots = list(filter(node.has_input, ["StartsTensor", "StartsTensorList"]))
+    if not slots or axes != resolve_axes(node.integers("decrease_axis"), x.rank):
         return None
-    if (index := node.indices(slot)).data is not None:
+    starts = concat([y.reshape(y.type.size).cast(DType.i64) for y in node.inputs(slots[0])], 0)
+    if starts.data is not None:
         return None
     node.ignore("EndsTensor", "EndsTensorList")
-    return addressing.gather(x, resolve_axis(axes[0], x.rank), index.reshape())
+    for axis in sorted(axes, reverse=True):
+        x = addressing.gather(x, axis, starts.slice(0, axes.index(axis), 1).reshape())
+    return x
 
 
 @converts("set_value", inputs="Input StartsTensor EndsTensor StridesTensor")
