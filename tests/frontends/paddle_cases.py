@@ -52,7 +52,7 @@ def shape_arithmetic(x):
         x[:, :, 1 : h - 1, : w // 2],
         paddle.tile(x[:1, :, :1, :1], [n, 1, 2, 1]),
         x / h.astype("float32"),
-        F.adaptive_avg_pool2d(x, 1),
+        *(F.adaptive_avg_pool2d(x, size) for size in (1, 3, [2, 5])),
     ]
 
 

@@ -27,7 +27,10 @@ BOXES = np.concatenate(
 NMS = {
     "BBoxes": BOXES,
     "Scores": 1 / (1 + np.exp(random(2, 3, 30))),
-    "score_threshold": 0.4, "nms_top_k": 12, "keep_top_k": 15, "background_label": 0,
+    "score_threshold": 0.4,
+    "nms_top_k": 12,
+    "keep_top_k": 15,
+    "background_label": 0,
     "normalized": True,
 }
 
@@ -88,8 +91,13 @@ CASES = [
         "batch_norm",
         "Y",
         X=X,
-        Scale=random(4), Bias=random(4, seed=1), Mean=random(4, seed=2),
-        Variance=POSITIVE, epsilon=1e-3, is_test=True, data_layout="NCHW",
+        Scale=random(4),
+        Bias=random(4, seed=1),
+        Mean=random(4, seed=2),
+        Variance=POSITIVE,
+        epsilon=1e-3,
+        is_test=True,
+        data_layout="NCHW",
     ),
     case(
         "layer_norm", "Y", X=X, Scale=random(63), Bias=random(63), begin_norm_axis=2, epsilon=1e-5
@@ -138,9 +146,14 @@ CASES = [
     case(
         "yolo_box",
         "Boxes Scores",
-        X=random(2, 14, 3, 4), ImgSize=ints([96, 128], [200, 150]),
-        anchors=[10, 13, 16, 30], class_num=2, conf_thresh=0.4,
-        downsample_ratio=32, clip_bbox=True, scale_x_y=1.05,
+        X=random(2, 14, 3, 4),
+        ImgSize=ints([96, 128], [200, 150]),
+        anchors=[10, 13, 16, 30],
+        class_num=2,
+        conf_thresh=0.4,
+        downsample_ratio=32,
+        clip_bbox=True,
+        scale_x_y=1.05,
     ),
     case("multiclass_nms3", "Out Index NmsRoisNum", nms_threshold=0.3, nms_eta=1.0, **NMS),
     case(

@@ -69,7 +69,7 @@ def _prior_sizes(node: Node) -> list[tuple[float, float]]:
     """The width and height of each of a cell's boxes."""
     ratios = [1.0]
     for ratio in node.reals("aspect_ratios"):
-        require(ratio > 0, f"an aspect ratio is {ratio}")
+        require(0 < ratio < math.inf, f"an aspect ratio is {ratio}")
         if all(abs(ratio - known) >= 1e-6 for known in ratios):
             ratios += [ratio, 1 / ratio] if node.flag("flip") else [ratio]
     sizes, largest = [], node.reals("max_sizes")

@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from edgekiln.frontends import windows as sliding
 from edgekiln.frontends.addressing import row_numbers
 from edgekiln.frontends.paddle.converters.registry import Results, converts
 from edgekiln.frontends.paddle.converters.sliding import windows_of
 from edgekiln.frontends.paddle.node import Node
 from edgekiln.frontends.refusal import refuse_if
-from edgekiln.frontends.tensor import Tensor, concat
+from edgekiln.frontends.shaping import unsqueeze
+from edgekiln.frontends.tensor import Tensor
 from edgekiln.ir import require
 from edgekiln.ops import Window
-from edgekiln.symbolic import ceil_div
+from edgekiln.symbolic import upper
+
+_LARGEST_MASK = 1 << 24
 
 
 @converts("pool2d", "pool3d", inputs="X kernel_size")
@@ -77,7 +82,20 @@ def _adaptive(x: Tensor, kind: str, counts: Sequence[int]) -> Tensor:
         return sliding.average(x, windows, [(0, 0)] * len(sizes))
     for axis, (extent, count) in enumerate(pairs, 2):
         if extent != count:
-            spans = ((i * extent // count, ceil_div((i + 1) * extent, count)) for i in range(count))
-            parts = (x.slice(axis, start, stop - start) for start, stop in spans)
-            x = concat([_reduced(part, kind, [axis]) for part in parts], axis)
+            x = _into_cells(x, kind, axis, count)
     return x
+
+
+def _into_cells(x: Tensor, kind: str, axis: int, count: int) -> Tensor:
+    """Cell `i` takes each element that overlaps the `i`th of `count` equal parts of the axis."""
+    refuse_if(
+        count * upper(x.shape[axis]) > _LARGEST_MASK, f"cannot pool {x.type} to {count} cells"
+    )
+    x = unsqueeze(x, [axis])
+    places = x.positions(axis + 1)
+    cells, extent = places.counting(count).along(axis, x.rank), places.size(x.shape[axis + 1])
+    is_in = ((places + 1) * count > cells * extent) & (places * count < (cells + 1) * extent)
+    if kind == "max":
+        return is_in.select(x, -np.inf).reduce("max", [axis + 1]).squeeze([axis + 1])
+    total, terms = (y.reduce("sum", [axis + 1]) for y in (is_in.select(x, 0), is_in.cast(x.dtype)))
+    return (total / terms).squeeze([axis + 1])
