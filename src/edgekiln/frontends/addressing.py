@@ -39,6 +39,25 @@ def gather(x: Tensor, axis: int, indices: Tensor, *, from_end: bool = True) -> T
     return x.gather(axis, indices.as_positions(extent, from_end=from_end))
 
 
+def gather_in_batches(
+    x: Tensor, axis: int, indices: Tensor, batch_axes: int, *, from_end: bool = True
+) -> Tensor:
+    """Like `gather`, where `indices` share their first axes with `x`."""
+    shared = batch_axes + indices.rank * (batch_axes < 0)
+    if shared == 0:
+        return gather(x, axis, indices, from_end=from_end)
+    fits = 0 < shared <= min(axis, indices.rank) and x.shape[:shared] == indices.shape[:shared]
+    require(fits, f"{x.type} and {indices.type} do not share {shared} batch axes")
+    before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    batch, picked = product(before[:shared]), indices.shape[shared:]
+    rows = x.reshape(batch, product(before[shared:]), extent, product(after))
+    positions = indices.as_positions(extent, from_end=from_end).reshape(
+        batch, 1, product(picked), 1
+    )
+    positions = positions.broadcast((*rows.shape[:2], product(picked), rows.shape[3]))
+    return gather_elements(rows, 2, positions).reshape(*before, *picked, *after)
+
+
 def gather_elements(x: Tensor, axis: int, positions: Tensor) -> Tensor:
     """For each of `positions`, the element of `x` with its index, but for that along `axis`."""
     return x.reshape(x.type.size).gather(0, _element_numbers(x, axis, positions))
@@ -120,3 +139,12 @@ def _slice_numbers(
         index.append(column.as_positions(extent, from_end=from_end))
     rows = row_numbers(index, x.shape[:depth]) if index else zeros
     return rows.broadcast(tuple(outer)), depth
+
+
+def reverse_sequences(x: Tensor, lengths: Tensor, batch: int, time: int) -> Tensor:
+    """With each item's first steps, as many as its length, in reverse order."""
+    require(x.rank >= 2 and lengths.shape == (x.shape[batch],), "its lengths do not fit the batch")
+    lengths = lengths.as_positions(x.shape[time] + 1, from_end=False).along(batch, x.rank)
+    steps = x.positions(time)
+    sources = (steps < lengths).select(lengths - 1 - steps, steps)
+    return gather_elements(x, time, sources.broadcast(x.shape))

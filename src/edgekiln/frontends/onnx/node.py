@@ -9,21 +9,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, helper
 
 from edgekiln.dtypes import Array, DType
 from edgekiln.frontends.closure import Closure, Step
+from edgekiln.frontends.known import known
 from edgekiln.frontends.onnx import storage
-from edgekiln.frontends.refusal import NotConstant, fixed, refuse_if
+from edgekiln.frontends.refusal import fixed, refuse_if
 from edgekiln.frontends.tensor import Tensor, constant
-from edgekiln.ir import Builder, InvalidGraph, Value, require
-from edgekiln.ops import Dequantize
+from edgekiln.ir import Builder, InvalidGraph, require
 from edgekiln.symbolic import Dim
 
 T = TypeVar("T")
-
-_MOST_DEPTH = 8
 
 
 class Node:
@@ -41,7 +38,7 @@ class Node:
         self.op_type = proto.op_type
         self.opset = opset
         self.outputs: Sequence[str] = proto.output
-        self._builder = builder
+        self.builder = builder
         self._lookup = lookup
         self._folder = folder
         self._nest = nest
@@ -52,7 +49,7 @@ class Node:
         self.unread_inputs = {position for position, name in enumerate(self._inputs) if name}
 
     def constant(self, data: Array) -> Tensor:
-        return constant(self._builder, data)
+        return constant(self.builder, data)
 
     def restated(self, op_type: str, operands: Sequence[Tensor | None], opset: int) -> "Node":
         """As another op on other inputs, so that one converter can hand its work to another."""
@@ -116,9 +113,6 @@ class Node:
         """Converts a nested graph on arguments, into a closure or else in the node's own place."""
         return partial(self._nest, self._attribute(name, AttributeProto.GRAPH, None))
 
-    def closure(self) -> Closure:
-        return Closure(self._builder.origins)
-
     def _attribute(self, name: str, kind: AttributeProto.AttributeType, default: object) -> Any:
         attribute = self._attributes.get(name)
         if attribute is None:
@@ -156,10 +150,7 @@ class Node:
 
     def known(self, position: int, what: str) -> Array:
         """An input that must not wait for run time. It may hold symbolic dimensions."""
-        x = self.input(position)
-        if (data := _worked_out(x.value)) is None:
-            raise NotConstant(f"its {what} must be constant, not computed at run time", x.value)
-        return data
+        return known(self.input(position), what)
 
     def numbers(self, position: int, what: str) -> Array:
         """Like `known`, but without symbols."""
@@ -189,23 +180,6 @@ class Node:
     def moved_integers(self, name: str, position: int, *, since: int) -> list[int] | None:
         dims = self.moved_dims(name, position, since=since)
         return None if dims is None else [fixed(dim, f"each of its {name}") for dim in dims]
-
-
-def _worked_out(value: Value, depth: int = _MOST_DEPTH) -> Array | None:
-    """A Dequantize of constants waits, since it may give weights. Here its result is needed."""
-    if value.constant is not None or not (value.producer and value.type.is_static and depth):
-        return value.constant
-    op, operands = value.producer.op, []
-    for operand in value.operands:
-        if (data := _worked_out(operand, depth - 1)) is None:
-            return None
-        operands.append(data)
-    if not (op.folds or isinstance(op, Dequantize)):
-        return None
-    with np.errstate(all="ignore"):
-        results = op.reference(*operands)
-    is_one_of_many = isinstance(results, tuple)
-    return np.asarray(results[value.producer.results.index(value)] if is_one_of_many else results)
 
 
 def needed(item: T | None, what: str) -> T:

@@ -81,9 +81,4 @@ def update_cache(node: Node) -> Tensor:
 def reverse_sequence(node: Node) -> Tensor:
     batch, time = node.integer("batch_axis", 1), node.integer("time_axis", 0)
     require({batch, time} == {0, 1}, "its batch and time axes must be 0 and 1")
-    x, lengths = node.input(), _indices(node)
-    require(x.rank >= 2 and lengths.shape == (x.shape[batch],), "its lengths do not fit the batch")
-    lengths = lengths.as_positions(x.shape[time] + 1, from_end=False).along(batch, x.rank)
-    steps = x.positions(time)
-    sources = (steps < lengths).select(lengths - 1 - steps, steps)
-    return addressing.gather_elements(x, time, sources.broadcast(x.shape))
+    return addressing.reverse_sequences(node.input(), _indices(node), batch, time)

@@ -10,24 +10,14 @@ from edgekiln.frontends.tflite import options
 from edgekiln.frontends.tflite.converters.registry import converts
 from edgekiln.frontends.tflite.node import Node
 from edgekiln.ir import require
-from edgekiln.symbolic import lower, product
+from edgekiln.symbolic import lower
 
 
 @converts("GATHER", takes_quantized=True)
 def gather(node: Node) -> Tensor:
     settings, x, indices = node.options(options.Gather), node.input(), node.indices(1)
     axis = resolve_axis(settings.axis, x.rank)
-    shared = settings.batch_dims + indices.rank * (settings.batch_dims < 0)
-    if shared == 0:
-        return addressing.gather(x, axis, indices, from_end=False)
-    fits = 0 < shared <= min(axis, indices.rank) and x.shape[:shared] == indices.shape[:shared]
-    require(fits, f"{x.type} and {indices.type} do not share {shared} batch axes")
-    before, extent, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    batch, picked = product(before[:shared]), indices.shape[shared:]
-    rows = x.reshape(batch, product(before[shared:]), extent, product(after))
-    positions = indices.as_positions(extent, from_end=False).reshape(batch, 1, product(picked), 1)
-    positions = positions.broadcast((*rows.shape[:2], product(picked), rows.shape[3]))
-    return addressing.gather_elements(rows, 2, positions).reshape(*before, *picked, *after)
+    return addressing.gather_in_batches(x, axis, indices, settings.batch_dims, from_end=False)
 
 
 @converts("GATHER_ND", takes_quantized=True)
@@ -76,10 +66,7 @@ def reverse_sequences(node: Node) -> Tensor:
     require(
         time != batch and lengths.shape == (x.shape[batch],), f"its lengths do not fit {x.type}"
     )
-    ends = lengths.as_positions(x.shape[time] + 1, from_end=False).along(batch, x.rank)
-    steps = x.positions(time)
-    sources = (steps < ends).select(ends - steps - 1, steps)
-    return addressing.gather_elements(x, time, sources.broadcast(x.shape))
+    return addressing.reverse_sequences(x, lengths, batch, time)
 
 
 @converts("ONE_HOT")
