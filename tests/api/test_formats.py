@@ -191,7 +191,7 @@ def test_a_model_of_two_files_is_quantised():
     assert np.linalg.norm(actual - expected) < 0.03 * np.linalg.norm(expected)
 
 
-@pytest.mark.slow
+@pytest.mark.only_full
 def test_what_pytorch_itself_saves():
     need(importlib.util.find_spec("torch"), "PyTorch is not installed")
     import torch

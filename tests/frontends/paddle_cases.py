@@ -337,6 +337,15 @@ CASES = {
         MAP,
         (2, 3, 5, 2),
     ),
+    "deforming": (
+        lambda x, offsets, mask: [
+            ops.DeformConv2D(4, 6, 3, 2, 1, deformable_groups=2)(x, offsets, mask),
+            ops.DeformConv2D(4, 6, 3, 2, 1, groups=2)(x, offsets[:, :18]),
+        ],
+        MAP,
+        (2, 36, 4, 5),
+        (2, 18, 4, 5),
+    ),
     "resizes": (resizes, MAP),
     "shape_arithmetic": (shape_arithmetic, OPEN),
     "assignments": (assignments, MAP),

@@ -52,14 +52,14 @@ def test_a_small_input_may_decide_a_shape(tmp_path):
 def test_every_unsupported_node_is_named():
     p = Pdmodel()
     x = p.input(random(1, 2, 4, 4))
-    unknown = p.op("deformable_conv", X=x)
+    unknown = p.op("generate_proposals_v2", X=x)
     later = p.op("roi_align", X=p.op("relu", X=unknown))
     training = p.op("dropout", X=x, dropout_prob=0.5, is_test=False)
     fused = p.op("relu", X=x, fuse_activation="gelu")
     extra = p.op("relu", X=x, ResidualData=x)
     found = refusals(p.fetch(later, training, fused, extra))
     assert [x.node for x in found] == [unknown, later, training, fused, extra]
-    assert [x.op for x in found[:2]] == ["deformable_conv", "roi_align"]
+    assert [x.op for x in found[:2]] == ["generate_proposals_v2", "roi_align"]
     for refusal, word in zip(found[2:], ["eval()", "fuse_activation", "ResidualData"], strict=True):
         assert word in refusal.reason
 

@@ -35,7 +35,10 @@ class Scope:
         """Results that only training needs, and whose they are."""
         self._named: set[str] = set()
 
-    def inside(self, closure: Closure) -> Scope:
+    def inside(self, closure: Closure | None) -> Scope:
+        """Without a closure, a block is part of this graph."""
+        if closure is None:
+            return self
         return Scope(self._draft, self.program, self._arrays, (self, closure))
 
     def has(self, variable: str) -> bool:

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from edgekiln import ops
 from edgekiln.dtypes import DType
-from edgekiln.frontends.closure import Closure, close_loop
+from edgekiln.frontends import control
+from edgekiln.frontends.closure import Closure, Step
 from edgekiln.frontends.paddle.converters.registry import Results, converts
 from edgekiln.frontends.paddle.node import Node
 from edgekiln.frontends.paddle.program import Block
 from edgekiln.frontends.refusal import NotConstant, refuse_if
-from edgekiln.frontends.tensor import Tensor, apply_many, constant
+from edgekiln.frontends.tensor import Tensor, constant
 from edgekiln.ir import require
 
 if TYPE_CHECKING:
     from edgekiln.frontends.paddle.scope import Scope
 
 _MOST_UNROLLED_TRIPS = 64
-_MOST_TRIPS = 2**31 - 1
 
 
 def _flag(x: Tensor) -> Tensor:
@@ -51,37 +50,14 @@ def _assign(scope: Scope, variables: Sequence[str], tensors: Sequence[Tensor]) -
         scope.define(variable, tensor)
 
 
-def either(
-    condition: Tensor,
-    then: Callable[[Closure], Sequence[Tensor]],
-    otherwise: Callable[[Closure], Sequence[Tensor]],
-) -> list[Tensor]:
-    """The results of the branch that is chosen at run time. They are built in this order."""
-    first, second = Closure(condition.builder.origins), Closure(condition.builder.origins)
-    yes, no = then(first), otherwise(second)
-    _require_alike(condition, yes, no)
-    captured = first.captured | second.captured
-    op = ops.If(first.finish(yes, captured), second.finish(no, captured))
-    return apply_many(op, condition, *captured.values()) if yes else []
-
-
-def _require_alike(condition: Tensor, yes: Sequence[Tensor], no: Sequence[Tensor]) -> None:
-    if [(x.dtype, x.shape) for x in yes] != [(x.dtype, x.shape) for x in no]:
-        reason = "its condition must be constant, as its branches' results differ in type or shape"
-        raise NotConstant(reason, condition.value)
-
-
 @converts("if", inputs="Cond")
 def branch(node: Node) -> Results:
-    (then, otherwise), condition = _blocks(node, 2), _flag(node.input("Cond"))
-    if condition.data is not None:
-        return _after(node.scope, then if condition.data.item() else otherwise, [])
-    changed, count = _changed(node), len(then.results)
-    results = either(
-        condition,
-        lambda closure: _after(node.scope.inside(closure), then, changed),
-        lambda closure: _after(node.scope.inside(closure), otherwise, changed),
-    )
+    blocks, condition, changed = _blocks(node, 2), _flag(node.input("Cond")), _changed(node)
+
+    def graph(block: Block) -> Step:
+        return lambda _, closure: _after(node.scope.inside(closure), block, changed)
+
+    results, count = control.branch(condition, *map(graph, blocks)), len(blocks[0].results)
     _assign(node.scope, changed, results[count:])
     return results[:count]
 
@@ -99,19 +75,20 @@ def conditional_block(node: Node) -> Results:
     variables = node.operator.outputs.get("Out", ())
     made: list[Tensor] = []
 
-    def run(closure: Closure) -> list[Tensor]:
+    def run(_: Sequence[Tensor], closure: Closure | None) -> list[Tensor]:
         made.extend(_after(scope.inside(closure), block, variables))
         return made
 
-    def skip(closure: Closure) -> list[Tensor]:
+    def skip(_: Sequence[Tensor], closure: Closure | None) -> list[Tensor]:
+        inner = scope.inside(closure)
         return [
-            scope.inside(closure).tensor(variable)
+            inner.tensor(variable)
             if scope.has(variable)
-            else constant(closure.builder, np.zeros((), x.dtype.numpy)).broadcast(x.shape)
+            else constant(inner.builder, np.zeros((), x.dtype.numpy)).broadcast(x.shape)
             for variable, x in zip(variables, made, strict=True)
         ]
 
-    return [either(condition, run, skip)]
+    return [control.branch(condition, run, skip)]
 
 
 @converts("select_input")
@@ -121,7 +98,9 @@ def select_input(node: Node) -> Tensor:
     if condition.data is not None:
         return node.scope.tensor(variables[condition.data.item()])
     no, yes = node.inputs()
-    _require_alike(condition, [yes], [no])
+    if no.type != yes.type:
+        reason = f"its mask must be constant, as it chooses between {no.type} and {yes.type}"
+        raise NotConstant(reason, condition.value)
     return condition.select(yes, no)
 
 
@@ -132,22 +111,19 @@ def loop(node: Node) -> Results:
     node.ignore("X")
     changed = _changed(node)
     given = [node.input(str(position)) for position in range(1, 1 + len(block.parameters))]
-    states = [scope.tensor(flag), *given, *map(scope.tensor, changed)]
+    goes_on, states = _flag(scope.tensor(flag)), [*given, *map(scope.tensor, changed)]
 
-    def step(scope: Scope, states: Sequence[Tensor]) -> list[Tensor]:
-        _assign(scope, [*block.parameters, *changed], states[1:])
-        return _after(scope, block, changed if node.is_pir else [flag, *changed])
+    def step(states: Sequence[Tensor], closure: Closure | None) -> list[Tensor]:
+        _assign(inner := scope.inside(closure), [*block.parameters, *changed], states)
+        verdict, *after = _after(inner, block, changed if node.is_pir else [flag, *changed])
+        return [_flag(verdict), *after]
 
     for _ in range(_MOST_UNROLLED_TRIPS):
-        if (known := _flag(states[0]).data) is None or not known.item():
+        if goes_on.data is None or not goes_on.data.item():
             break
-        states = step(scope, states)
-    if (goes_on := _flag(states[0])).data is None or goes_on.data.item():
-        body, states = (
-            Closure(scope.builder.origins),
-            [goes_on, *(x.at_run_time() for x in states[1:])],
-        )
-        verdict, *after = step(scope.inside(body), [body.parameter(x.type) for x in states])
-        states = close_loop(body, [_flag(verdict), *after], _MOST_TRIPS, states, can_stop=True)
-    _assign(scope, changed, states[1 + len(given) :])
-    return states[1 : 1 + len(given)]
+        goes_on, *states = step(states, None)
+    if goes_on.data is None or goes_on.data.item():
+        rest = control.Loop(scope.builder, lambda x, closure: step(x[2:], closure), None, goes_on)
+        states = rest.run([x.at_run_time() for x in states], has_rows=False)
+    _assign(scope, changed, states[len(given) :])
+    return states[: len(given)]

@@ -6,6 +6,7 @@ from edgekiln.frontends import windows as sliding
 from edgekiln.frontends.paddle.converters.registry import converts
 from edgekiln.frontends.paddle.node import Node
 from edgekiln.frontends.refusal import fixed
+from edgekiln.frontends.regions import convolve_deformably
 from edgekiln.frontends.tensor import Tensor, concat
 from edgekiln.frontends.transposed import convolve_transposed, uncropped_length
 from edgekiln.ir import require
@@ -72,6 +73,16 @@ def _cropped(node: Node, x: Tensor, windows: Sequence[Window]) -> list[Window]:
         ]
     extras = _per_axis(node, "output_padding", len(windows), 0)
     return [w._replace(after=w.after - extra) for w, extra in zip(windows, extras, strict=True)]
+
+
+@converts(
+    "deformable_conv", "deformable_conv_v1", inputs="Input Offset Filter Mask", outputs="Output"
+)
+def deformable_convolution(node: Node) -> Tensor:
+    x, weights, offsets = node.floats("Input", rank=4), node.floats("Filter"), node.floats("Offset")
+    windows = windows_of(node, x, weights.shape[2:])
+    groups = node.integer("groups"), node.integer("deformable_groups")
+    return convolve_deformably(x, weights, offsets, node.optional("Mask"), windows, *groups)
 
 
 @converts("unfold", outputs="Y")

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgekiln.dtypes import DType
-from edgekiln.frontends import selection
+from edgekiln.frontends import control, selection
 from edgekiln.frontends.addressing import gather_elements, scatter_elements, scatter_rows
-from edgekiln.frontends.closure import Closure, scan
-from edgekiln.frontends.paddle.converters.control import either
+from edgekiln.frontends.closure import Closure, scan, seen_from
 from edgekiln.frontends.paddle.converters.registry import Results, converts
 from edgekiln.frontends.paddle.node import Node
 from edgekiln.frontends.refusal import refuse_if
@@ -69,16 +68,17 @@ def greedy(node: Node) -> Results:
 def _among_the_best(scores: Tensor, eligible: Tensor, most: Dim) -> Tensor:
     """Ranking all scores is slow, and a class seldom has so many candidates that it matters."""
 
-    def ranked(closure: Closure) -> list[Tensor]:
-        order = selection.sort_order(closure.capture(scores), 2, most, descending=True)
-        own = closure.capture(eligible)
+    def unchanged(_: Sequence[Tensor], closure: Closure | None) -> list[Tensor]:
+        return [seen_from(closure, eligible)]
+
+    def ranked(_: Sequence[Tensor], closure: Closure | None) -> list[Tensor]:
+        order = selection.sort_order(seen_from(closure, scores), 2, most, descending=True)
+        own = seen_from(closure, eligible)
         marks = gather_elements(own, 2, order)
         return [scatter_elements(own.full(own.shape, False), 2, order, marks, "replace")]
 
-    counts = eligible.cast(DType.i32).reduce("sum", [2]).reduce("max", [0, 1]).reshape()
-    return either(counts > counts.size(most), ranked, lambda closure: [closure.capture(eligible)])[
-        0
-    ]
+    counts = eligible.cast(DType.i32).reduce("sum", [2]).reduce("max", [0, 1])
+    return control.branch(counts > counts.size(most), ranked, unchanged)[0]
 
 
 @converts("matrix_nms", inputs="BBoxes Scores", outputs="Out Index RoisNum")
