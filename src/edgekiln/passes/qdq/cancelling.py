@@ -14,6 +14,7 @@ from edgekiln.passes.qdq.sums import biased, plus
 from edgekiln.passes.rewrite import Replacement, Rewriter, rule
 
 _BIAS_ERROR = 1 / 64  # Of a step of the result.
+_SAME_SCALE = 1 / 1024  # Likewise.
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,12 @@ def requantize(b: Rewriter, node: Node) -> Replacement:
     if not (grid and (x := grid.measured(scaled(node.inputs[0])))):
         return None
     is_inside = x.bounds.plus(exactly(np.array(grid.zero))).fit(grid.dtype)
-    if x.is_uniform and x.scale.item() == 1 and is_inside:
+    # Scales that differ in their last bits, as those worked out from limits do, move no integer.
+    if (
+        x.is_uniform
+        and is_inside
+        and abs(x.scale.item() - 1) <= _SAME_SCALE / max(x.bounds.magnitude, 1)
+    ):
         return recoded(b, x.data, grid.dtype, grid.zero - x.zero.item())
     return grid.rounded(b, x.centred(b, DType.i32), x.scale)
 
