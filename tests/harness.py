@@ -48,10 +48,12 @@ _GUARD_BYTES = 1 << 20
 _SECONDS_BEFORE_A_HANG = 120
 
 
-def need(condition, why):
+def need(condition, why, *, whole_module=False):
     """Skip a test for want of something optional. CI has everything, so there it fails."""
     if not condition:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(why)
+        if os.environ.get("CI") == "true":
+            pytest.fail(why)
+        pytest.skip(why, allow_module_level=whole_module)
 
 
 def on_host(target):
