@@ -128,8 +128,16 @@ def _ultraface(image: Image.Image) -> Tensor:
     return _nchw((_rgb(_stretch(image, 320, 240)) - 127) / 128)
 
 
-def _ppocr(image: Image.Image) -> Tensor:
-    return _nchw(_bgr(_stretch(image, 320, 320)) / 127.5 - 1)
+def _ppocr(image: Image.Image, width: int = 320, height: int = 320) -> Tensor:
+    return _nchw(_bgr(_stretch(image, width, height)) / 127.5 - 1)
+
+
+def _text_line(image: Image.Image) -> Tensor:
+    return _ppocr(image, 192, 48)
+
+
+def _deeplab(image: Image.Image) -> Tensor:
+    return _nchw(_rgb(_stretch(image, 513, 513)) / 127.5 - 1)
 
 
 @dataclass(frozen=True)
@@ -176,6 +184,32 @@ MODELS = {
         PhotoModel("ppocr_v4_det", "x", (1, 3, 320, 320), _ppocr, _SIGNS),
     ]
 }
+
+_BYTES = _Scaled((1, 224, 224, 3), 0, 255, "uint8")
+
+TWINNED_MODELS = {
+    model.name: model
+    for model in [
+        *(model for model in MODELS.values() if model.repo is None),
+        PhotoModel("ppocr_v2_cls", "x", (1, 3, 48, 192), _text_line, _SIGNS),
+        PhotoModel(
+            "deeplabv3_mnv2_dm05",
+            "MobilenetV2/MobilenetV2/input:0",
+            (1, 3, 513, 513),
+            _deeplab,
+            _PERSON,
+        ),
+        PhotoModel(
+            "mobilenet_v2_int8_qdq",
+            "serving_default_input_1:0",
+            _BYTES.shape,
+            _BYTES,
+            _CAT,
+            is_quantized=True,
+        ),
+    ]
+}
+"""The corpus's ONNX vision models, which are also compiled from other formats."""
 
 MINILM = TextModel("minilm_l6_128", "hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx", tokens=128)
 

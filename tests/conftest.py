@@ -44,6 +44,7 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "always: runs on just its own machines, and is never sampled"
     )
+    config.addinivalue_line("markers", "sample(*ids): without --full, run only these cases")
     config.addinivalue_line("markers", "roomy: expects a schedule that no microcontroller gets")
 
 
@@ -83,6 +84,9 @@ def pytest_collection_modifyitems(config, items):
         items[:] = bochs.chosen(items, is_whole)
         return
     dropped = {item for item in items if bochs.is_own(item)}
+    if not config.getoption("full"):
+        marked = ((item, item.get_closest_marker("sample")) for item in items)
+        dropped |= {item for item, mark in marked if mark and item.callspec.id not in mark.args}
     for name, machine in _SAMPLED.items():
         own = [item for item in items if _given(item).get("machine") is machine]
         own = [item for item in own if not item.get_closest_marker("always")]

@@ -95,6 +95,7 @@ case(
     lambda m, to: op.convert(m.given(m.uniform(0, 99, 9)), to),
     to=["i8", "u8", "i32", "i64", "boolean", "f16"],
 )
+case("fake-quantize", lambda m: op.fake_quantize(m.x(20), *map(f32, (-1, 2, 0, 6)), 256))
 case("convert-like", lambda m: op.convert_like(m.ints(0, 255, 9, dtype=np.uint8), m.x(1)))
 case(
     "prelu",

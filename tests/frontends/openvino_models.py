@@ -6,8 +6,9 @@ import importlib.util
 import numpy as np
 
 import edgekiln as ek
-from edgekiln import ir
+from edgekiln import ir, ops
 from edgekiln.frontends import openvino as front_end
+from edgekiln.passes import in_integers
 from tests.harness import assert_matches, need
 
 need(importlib.util.find_spec("openvino"), "OpenVINO is not installed", whole_module=True)
@@ -32,7 +33,7 @@ class Maker:
     def given(self, array, shape=None):
         name = f"x{len(self.feeds)}"
         self.feeds[name] = array = np.asarray(array)
-        self.parameters.append(op.parameter(shape or array.shape, array.dtype, name=name))
+        self.parameters.append(op.parameter(array.shape if shape is None else shape, array.dtype, name=name))
         self.parameters[-1].output(0).set_names({name})
         return self.parameters[-1]
 
@@ -99,6 +100,12 @@ def loaded(path):
 
 def graph_of(path, feeds):
     return loaded(path).to_graph({name: x.shape for name, x in feeds.items()})
+
+
+def contractions(path, feeds):
+    """The type in which each convolution or matrix product takes its data."""
+    nodes = in_integers(graph_of(path, feeds)).nodes
+    return [node.inputs[0].dtype for node in nodes if isinstance(node.op, ops.Conv | ops.MatMul)]
 
 
 def run_reference(path, feeds):
