@@ -33,7 +33,9 @@ class Maker:
     def given(self, array, shape=None):
         name = f"x{len(self.feeds)}"
         self.feeds[name] = array = np.asarray(array)
-        self.parameters.append(op.parameter(array.shape if shape is None else shape, array.dtype, name=name))
+        self.parameters.append(
+            op.parameter(array.shape if shape is None else shape, array.dtype, name=name)
+        )
         self.parameters[-1].output(0).set_names({name})
         return self.parameters[-1]
 

@@ -97,6 +97,19 @@ class Draft:
         return roots
 
 
+@contextmanager
+def inner_node(builder: ir.Builder, origins: tuple[str, ...], where: str) -> Iterator[None]:
+    """For a node of a nested graph, whose faults go to the outermost node and say `where`."""
+    outer, builder.origins = builder.origins, origins
+    try:
+        yield
+    except (Unsupported, ir.InvalidGraph) as fault:
+        fault.args = (f"{where}: {fault}",)
+        raise
+    finally:
+        builder.origins = outer
+
+
 def _is_small(type: ir.TensorType) -> bool:
     size = type.size
     return isinstance(size, int) and size <= MOST_DECIDING_ELEMENTS and (type.rank < 2 or size < 2)

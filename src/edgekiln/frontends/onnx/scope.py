@@ -11,7 +11,7 @@ from onnx import GraphProto, NodeProto
 from edgekiln import ir
 from edgekiln.frontends import limits
 from edgekiln.frontends.closure import Closure
-from edgekiln.frontends.importing import Draft, Unknown
+from edgekiln.frontends.importing import Draft, Unknown, inner_node
 from edgekiln.frontends.onnx import functions
 from edgekiln.frontends.onnx.converters import CONVERTERS, Converter
 from edgekiln.frontends.onnx.node import Node
@@ -138,14 +138,8 @@ class Scope:
         for proto in self.block.nodes:
             op = qualified_op(proto)
             where = f"{op} in its definition" if is_call else f"its node {label(proto)!r} ({op})"
-            self.builder.origins = origins if is_call else (label(proto),)
-            try:
+            with inner_node(self.builder, origins if is_call else (label(proto),), where):
                 self.convert(proto)
-            except (Unsupported, ir.InvalidGraph) as fault:
-                fault.args = (f"{where}: {fault}",)
-                raise
-            finally:
-                self.builder.origins = origins
         return [self.tensor(name) for name in self.block.outputs]
 
 

@@ -11,13 +11,12 @@ from edgekiln import ir
 from edgekiln.dtypes import Array
 from edgekiln.frontends import limits
 from edgekiln.frontends.closure import Closure
-from edgekiln.frontends.importing import Draft, Unknown
+from edgekiln.frontends.importing import Draft, Unknown, inner_node
 from edgekiln.frontends.openvino.converters import find_converter
 from edgekiln.frontends.openvino.node import Node
 from edgekiln.frontends.openvino.parsing import Layer, Network, Output, Port
 from edgekiln.frontends.openvino.ports import Interface
 from edgekiln.frontends.openvino.storage import Weights
-from edgekiln.frontends.refusal import Unsupported
 from edgekiln.frontends.tensor import Tensor
 
 
@@ -109,16 +108,10 @@ class _Scope:
             if layer.kind == "Parameter":
                 ir.require(number in arguments, f"nothing feeds {layer.name!r} in its body")
                 inner.tensors[Output(layer, 0)] = arguments[number]
-        origins = inner.builder.origins
         for layer in _operations(body):
-            inner.builder.origins = (layer.name,)
-            try:
+            where = f"its layer {layer.name!r} ({layer.kind})"
+            with inner_node(inner.builder, (layer.name,), where):
                 inner.convert(layer)
-            except (Unsupported, ir.InvalidGraph) as fault:
-                fault.args = (f"its layer {layer.name!r} ({layer.kind}): {fault}",)
-                raise
-            finally:
-                inner.builder.origins = origins
         results = {number: layer for number, layer in body.layers.items() if layer.kind == "Result"}
         return {number: inner.tensor(layer.sources[0]) for number, layer in results.items()}
 

@@ -3,7 +3,7 @@
 import math
 
 from edgekiln.dtypes import DType
-from edgekiln.frontends import attention, products
+from edgekiln.frontends import attention, products, shaping
 from edgekiln.frontends.openvino.converters.registry import converts
 from edgekiln.frontends.openvino.node import Node
 from edgekiln.frontends.refusal import refuse_if
@@ -28,8 +28,13 @@ def attend(node: Node) -> Tensor:
     queries, keys, values = (node.floats(position) for position in range(3))
     rank = max(queries.rank, keys.rank, values.rank)
     refuse_if(rank > 4, "more than two batch axes are not supported")
-    queries, keys, values = (x.with_rank(4) for x in (queries, keys, values))
-    mask = node.optional(3)
+
+    def with_heads(x: Tensor) -> Tensor:
+        """A single batch axis may vary in size, and the number of heads may not."""
+        return x.with_rank(4) if rank == 4 else shaping.unsqueeze(x.with_rank(3), [1])
+
+    queries, keys, values = map(with_heads, (queries, keys, values))
+    mask = with_heads(node.input(3)) if node.has_input(3) else None
     if node.attributes.flag("causal"):
         mask = keys.positions(2).transpose(0, 1, 3, 2) <= queries.positions(2)
     if mask and mask.dtype == DType.bool:
@@ -41,4 +46,4 @@ def attend(node: Node) -> Tensor:
     else:
         factor = node.real(4, "scale") if scale else None
     y = attention.attend(queries, keys, values, mask, scale=factor).result
-    return y.squeeze(range(4 - rank))
+    return y.squeeze([1, 0][: 4 - rank])

@@ -32,7 +32,9 @@ def _layer(
 ) -> recurrent.Layer:
     """`weights` are one direction's: the input's, the recurrent ones and the bias."""
     cell, usual = _cell(node)
-    names = [name.lower() for name in node.attributes.words("activations", usual)][: len(usual)]
+    names = [name.lower() for name in node.attributes.words("activations", ()) or usual][
+        : len(usual)
+    ]
     require(
         len(names) == len(usual) and set(names) <= set(_ACTIVATIONS), f"its activations are {names}"
     )

@@ -75,6 +75,7 @@ def _method(node: Node) -> Method:
     given = node.attributes
     refuse_if(given.text("mode") == "area", "the mode 'area' is not supported")
     mode, slope = given.choice("mode", _MODES), given.real("cube_coeff", -0.75)
+    require(math.isfinite(slope), f"cube_coeff is {slope}")
     if mode.endswith("pillow"):
         return Method(_MODES[mode], slope=slope, antialias=True, exclude_outside=True)
     if node.opset < 4:
