@@ -45,6 +45,7 @@ def pytest_configure(config):
         "markers", "always: runs on just its own machines, and is never sampled"
     )
     config.addinivalue_line("markers", "only_full: is left out without --full")
+    config.addinivalue_line("markers", "sample(*ids): without --full, run only these cases")
     config.addinivalue_line("markers", "roomy: expects a schedule that no microcontroller gets")
 
 
@@ -86,6 +87,8 @@ def pytest_collection_modifyitems(config, items):
     dropped = {item for item in items if bochs.is_own(item)}
     if not config.getoption("full"):
         dropped |= {item for item in items if item.get_closest_marker("only_full")}
+        marked = ((item, item.get_closest_marker("sample")) for item in items)
+        dropped |= {item for item, mark in marked if mark and item.callspec.id not in mark.args}
     for name, machine in _SAMPLED.items():
         own = [item for item in items if _given(item).get("machine") is machine]
         own = [item for item in own if not item.get_closest_marker("always")]
