@@ -12,20 +12,18 @@ from benchmarks.engines import disagreement
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.sample("DistilBERT")
 @pytest.mark.parametrize("name", hub.MODELS)
 def test_through_torch_compile(name, full):
-    if not full and name != "DistilBERT":
-        pytest.skip("in the full suite")
     eager, ours = (hub.load(name, engine, 2) for engine in ("eager", "edgekiln"))
     for tokens in (16, 24, 40) if full else [16]:
         given = hub.inputs(name, tokens)
         assert disagreement(ours(given), eager(given)) is None
 
 
+@pytest.mark.only_full
 @pytest.mark.parametrize("name", hub.MODELS)
-def test_through_torch_export(name, full):
-    if not full:
-        pytest.skip("in the full suite")
+def test_through_torch_export(name):
     given, file = hub.inputs(name), io.BytesIO()
     tensors = {key: torch.from_numpy(x) for key, x in given.items()}
     torch.export.save(torch.export.export(hub.module(name), (), tensors), file)

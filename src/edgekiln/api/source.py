@@ -51,6 +51,8 @@ class Source:
     """Given for the model's own input, which a recipe hides."""
     part: tuple[str, Shape] | None = None
     """To stand for only what runs "before", "on" or "after" an NPU, with an image's shape."""
+    loaded: SourceModel | None = field(default=None, repr=False)
+    """A model that has no file of its own. `contents` then only tells it from others."""
 
     @staticmethod
     def open(model: object) -> Source:
@@ -77,6 +79,11 @@ class Source:
             "a model is a path, an hf:// address, bytes, an onnx.ModelProto or a "
             f"torch.export.ExportedProgram, not {type(model).__name__}"
         )
+
+    @staticmethod
+    def standing_for(model: SourceModel, format: Format, key: object) -> Source:
+        """The `repr` of `key` must differ wherever the models do, since the cache goes by it."""
+        return Source(Contents.of(repr(key).encode()), format, loaded=model)
 
     @staticmethod
     def _of(data: bytes) -> Source:
@@ -147,7 +154,7 @@ class Source:
     @cached_property
     def bare(self) -> SourceModel:
         with _blaming(self.label):
-            return self._load()
+            return self.loaded or self._load()
 
     def _load(self) -> SourceModel:
         """Front ends are slow to import, and a cached model needs none."""

@@ -3,13 +3,12 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from edgekiln.api.contents import Contents
 from edgekiln.api.formats import Format
 from edgekiln.api.job import Family, Job
 from edgekiln.api.settled import Allowance, Engine
@@ -56,14 +55,6 @@ def _fit(sizes: Mapping[str, int], spans: Mapping[str, _Span]) -> bool:
         if steps.setdefault(symbol, step) != step:
             return False
     return True
-
-
-@dataclass(frozen=True)
-class _Traced(Source):
-    traced: Any = field(default=None, repr=False)
-
-    def _load(self) -> Any:
-        return self.traced
 
 
 class Plans:
@@ -126,8 +117,8 @@ class Plans:
 
     def _job(self, numbers: Sequence[object]) -> Job:
         constants = {**self._model.constants, **dict(zip(self._numbers, numbers, strict=True))}
-        contents = Contents.of(repr((self._digest, numbers)).encode())
-        source = _Traced(contents, Format.TORCH, traced=replace(self._model, constants=constants))
+        model = replace(self._model, constants=constants)
+        source = Source.standing_for(model, Format.TORCH, (self._digest, numbers))
         return replace(self._options.job(source), family=self._family)
 
 

@@ -1,7 +1,7 @@
 """What a delegate takes of a model, and the job that compiles each part."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from edgekiln.api.job import Job
@@ -10,7 +10,7 @@ from edgekiln.api.source import Source
 from edgekiln.errors import InputError, Refusal, UnsupportedError
 from edgekiln.export.delegate.parts import Part, parts
 from edgekiln.export.delegate.survey import Sizes, Survey, entry, survey
-from edgekiln.frontends.model import DeclaredInput, SourceModel
+from edgekiln.frontends.model import DeclaredInput
 from edgekiln.frontends.tflite import TfliteModel, importer, storage
 from edgekiln.frontends.tflite.model import declared_shape, find_entry
 from edgekiln.frontends.tflite.parsing import File, Subgraph, TensorInfo, parse
@@ -88,27 +88,13 @@ def _fixed(name: str, info: TensorInfo, shape: Sequence[Size]) -> tuple[int, ...
     return sizes
 
 
-@dataclass(frozen=True)
-class _PartSource(Source):
-    """Stands for one part of a file, in the compiler and in its cache."""
-
-    piece: SourceModel = field(kw_only=True)
-    key: str = field(kw_only=True)
-
-    @property
-    def digest(self) -> str:
-        return super().digest + self.key
-
-    def _load(self) -> SourceModel:
-        return self.piece
-
-
 def _job(whole: Job, file: File, subgraph: Subgraph, part: Part, shapes: Sizes) -> Job:
     ports = entry(subgraph, part.operators, part.inputs, part.outputs)
     inputs = tuple(DeclaredInput(name, storage.dtype_of(x), shapes[x]) for name, x in ports.inputs)
     model = TfliteModel(inputs, tuple(dict(ports.outputs)), importer.Source((), ports))
     # The file and the shapes of its inputs decide all the parts.
     place = file.subgraphs.index(subgraph), subgraph.operators.index(part.nodes[0])
-    key, own = repr((place, sorted(whole.shapes.items()))), whole.source
-    source = _PartSource(own.contents, own.format, signature=own.signature, piece=model, key=key)
+    own = whole.source
+    key = own.digest, own.signature, place, sorted(whole.shapes.items())
+    source = Source.standing_for(model, own.format, key)
     return replace(whole, source=source, shapes={})
