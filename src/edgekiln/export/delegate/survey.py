@@ -122,7 +122,7 @@ def _is_declared(result: TensorInfo, operator: Operator, is_as_stored: bool) -> 
 
 
 def _refused(taken: Sequence[Operator], importer: Importer) -> Mapping[Operator, str]:
-    reasons = {(name, kind): reason for name, kind, reason in importer.refusals}
+    reasons = {(name, kind): reason for name, kind, reason in importer.draft.refusals}
     values, refused = importer.values, {}
     missing = {x for operator in taken for x in operator.outputs if x not in values}
     for operator in taken:
