@@ -70,7 +70,8 @@ def _slowdowns(rivals: dict[str, Build], rounds: int) -> dict[str, float]:
 
 def _parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.ablation", description=__doc__)
-    add, techniques = parser.add_argument, [name for name in TECHNIQUES if name not in UNTUNED]
+    add = parser.add_argument
+    techniques = [name for name in TECHNIQUES if name not in (*UNTUNED, "sharing")]
     add("--techniques", nargs="+", choices=techniques, default=techniques, help="default: all")
     add("--models", nargs="+", choices=ALL_MODELS, metavar="NAME", help="default: a few for each")
     add("--rounds", type=int, default=9, help="turns for each build (default: %(default)s)")

@@ -16,8 +16,8 @@ from edgekiln.backends.npu.ethos.binary import Binary
 from edgekiln.backends.npu.ethos.decoding import decode
 from edgekiln.backends.npu.ethos.estimator import estimate
 from edgekiln.backends.npu.ethos.vela import VERSION
-from edgekiln.backends.npu.partition import Partition
 from edgekiln.backends.npu.ways import Objective
+from edgekiln.backends.partition import Partition
 from edgekiln.frontends import tflite
 from edgekiln.npu_compiler import share_out
 from edgekiln.passes import in_fixed_point

@@ -36,6 +36,7 @@ def pytest_configure(config):
     cache = tempfile.mkdtemp(prefix="edgekiln-tests-")
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     os.environ.update(EDGEKILN_CACHE_DIR=cache, ORT_DISABLE_TELEMETRY="1")
+    os.environ.update(POCL_CACHE_DIR=os.path.join(cache, "pocl"))
     if config.getoption("bochs"):
         pc.is_wanted = True
         faults.lengthen_offsets(pytest.MonkeyPatch())
@@ -75,7 +76,8 @@ def _machines(metafunc):
 
 
 def _machine(name, threads=1):
-    return Machine(targets.find(name), int(threads))
+    """A GPU takes even the layers that the CPU would finish sooner."""
+    return Machine(targets.find(name), int(threads), frozenset({"sharing"}))
 
 
 def pytest_collection_modifyitems(config, items):

@@ -20,10 +20,11 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from edgekiln import compiler, host, ir, ops, targets
+from edgekiln import compiler, gpus, host, ir, ops, runtime, targets
 from edgekiln.choices import Choices
 from edgekiln.dtypes import DType
 from edgekiln.package import abi
+from edgekiln.package.turns import Turns
 from edgekiln.runtime.code import Code, libc
 from edgekiln.runtime.frames import empty_outputs, finished, symbol_words
 from edgekiln.runtime.hosting import hosting
@@ -73,6 +74,7 @@ class Machine(NamedTuple):
     target: targets.Target
     threads: int = 1
     without: frozenset = frozenset()
+    precision: str = "fp32"
 
     @property
     def lanes(self):
@@ -155,7 +157,7 @@ def call_in_child(function):
 
 
 def build(graph, machine):
-    choices = Choices(machine.without)
+    choices = Choices(machine.without, precision=machine.precision)
     return compiler.compile_graph(graph, machine.target, machine.threads, choices=choices).package
 
 
@@ -213,8 +215,22 @@ def emulated(package, cpu=None, guard="end"):
     return Emulator(package, cpu=cpu, guard=guard, patience=_SECONDS_BEFORE_A_HANG)
 
 
+def run_on_gpu(package, inputs):
+    """The outputs of a run with each kind of garbage in the ports and the arena."""
+    need_emulator(package.manifest)
+    runner, plan = runtime.load(package), Turns.of(package)
+    for garbage in _GARBAGE.values():
+        runner.session.write(0, np.full(plan.weights_offset, garbage, np.uint8))
+        yield runner.run(inputs)
+    if plan.weight_bytes:
+        stored = runner.session.read(plan.weights_offset, plan.weight_bytes)
+        assert (stored == package.weights[: plan.weight_bytes]).all(), "a stray store"
+
+
 def runs(package, inputs):
     """The outputs of a run with guards at each end."""
+    if package.manifest.architecture in gpus.APIS:
+        return list(run_on_gpu(package, inputs))
     if hosting(package.manifest).way == "native":
         return [run_guarded(package, inputs, flush) for flush in _GARBAGE]
     if package.manifest.architecture == "x86_64" and pc.is_wanted:

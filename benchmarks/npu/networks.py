@@ -6,7 +6,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from edgekiln import npu_compiler
 from edgekiln.api.job import Job
-from edgekiln.backends.npu.partition import Partition
+from edgekiln.backends.partition import Partition
 from edgekiln.targets.npu import Npu
 
 _STEP = np.float32(1 / 32)

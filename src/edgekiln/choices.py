@@ -18,6 +18,7 @@ TECHNIQUES = {
     "prefetch": "weights are fetched ahead of their use",
     "float-requantizing": "fixed-point requantisation by floats, where proved equal",
     "narrow-sums": "16-bit partial sums, where proved safe",
+    "sharing": "beside a GPU, the CPU takes the layers that it is estimated to finish sooner",
     "tuning": "the answers that `edgekiln tune` has recorded",
 }
 

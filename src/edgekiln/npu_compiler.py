@@ -7,11 +7,12 @@ from typing import NamedTuple
 from edgekiln.backends.npu import ethos, hazards, running
 from edgekiln.backends.npu.ethos.binary import Binary
 from edgekiln.backends.npu.machines import ArrayMachine
-from edgekiln.backends.npu.partition import Partition, partition
+from edgekiln.backends.npu.partition import partition
 from edgekiln.backends.npu.running import CpuTurn
 from edgekiln.backends.npu.scheduling import Schedule, oversized, schedule
 from edgekiln.backends.npu.stripes import layer_of
 from edgekiln.backends.npu.ways import Objective
+from edgekiln.backends.partition import Partition
 from edgekiln.ir import Graph
 from edgekiln.passes import for_npu
 from edgekiln.targets.npu import Npu

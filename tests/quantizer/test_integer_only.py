@@ -91,7 +91,7 @@ def by_onnxruntime(model, inputs):
 def run_on_npu(model, samples, shapes=None):
     """Gives its layers and its outputs, which are the CPU build's."""
     shares = shared_out(model, shapes)
-    assert sum(turn.on_npu for turn in shares.turns) == 1, shares.fallbacks
+    assert sum(turn.is_offloaded for turn in shares.turns) == 1, shares.fallbacks
     assert not any(x.macs for x in shares.fallbacks)
     layers = [node.op for node in shares.graph.nodes if isinstance(node.op, Layer)]
     assert {layer.dtype for layer in layers} == {DType.i8}

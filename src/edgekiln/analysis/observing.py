@@ -1,10 +1,8 @@
 """Watching the compiled code between its layers."""
 
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 from edgekiln.dtypes import Array, DType
@@ -36,16 +34,6 @@ def trace(runner: Runner, inputs: Mapping[str, Array]) -> Trace:
 
 def _widened(array: Array) -> Array:
     return array.astype(DType.f32.numpy) if DType.of(array) == DType.bf16 else array
-
-
-def layer_seconds(runner: Runner, inputs: Mapping[str, Array]) -> list[float]:
-    """The time that one run spends in each layer, over all the trips of any loop around it."""
-    stamps: list[tuple[int, float]] = []
-    runner.run(inputs, lambda layer, result_of: stamps.append((layer, time.perf_counter())))
-    seconds = [0.0] * len(runner.manifest.layers)
-    for (_, start), (layer, stop) in pairwise(stamps):
-        seconds[layer - 1] += stop - start
-    return seconds
 
 
 def layer_macs(runner: Runner, inputs: Mapping[str, Array]) -> list[int]:

@@ -8,11 +8,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from edgekiln.analysis.observing import layer_macs, layer_seconds
+from edgekiln import gpus
+from edgekiln.analysis.observing import layer_macs
 from edgekiln.dtypes import Array
 from edgekiln.package import Layer, allocate
 from edgekiln.runtime import Runner
 from edgekiln.runtime.code import load_code
+from edgekiln.runtime.observing import layer_seconds
 from edgekiln.runtime.remote import Device, Remote, clock
 from edgekiln.targets import Target
 
@@ -67,6 +69,17 @@ def core_peak(target: Target, device: Device | None = None) -> float:
     code, zeros = load_code(image, target.architecture), allocate(_PEAK_BYTES)
     call = partial(code.function(0), zeros.ctypes.data)
     return macs / min(_seconds(call) for _ in range(_PEAK_TRIES))
+
+
+def gpu_peak(target: Target) -> float:
+    """The same for the whole of this machine's GPU, without its matrix instructions."""
+    from edgekiln.backends.gpu.peak import peak_program
+
+    source, launch, macs = peak_program(target)
+    zeros = np.zeros(4 * launch.groups * launch.items, np.uint8)
+    session = gpus.find(target.architecture).open(source, len(zeros), 0, overlaps=False)
+    session.write(0, zeros)
+    return macs / min(session.seconds([launch] * _SAMPLING.fewest))
 
 
 def _sample(measure: Callable[[], _T]) -> list[_T]:

@@ -112,6 +112,10 @@ class Job:
     def with_ram(self, size: object) -> Job:
         """`size` is None, a number of bytes, or text such as "64KiB". An NPU's is its SRAM."""
         ram = None if size is None or self.offload else sizes.in_bytes(size)
+        if ram is not None and self.target.gpu:
+            raise InputError(
+                f"a limit on RAM is for CPUs and NPUs, and {self.target.name} is a GPU"
+            )
         return replace(self, choices=replace(self.choices, ram=ram))
 
     def tuned(self, file: object = None, board: host.Computer | None = None) -> Job:
@@ -273,12 +277,18 @@ class Job:
         )
         if levels.unexecuted(self.target):  # A self-check says nothing of another CPU.
             inputs += host.cpu_name(), hosting(self.target).way
+        if self.target.gpu:  # The CPU's turns are for this one.
+            inputs += (sorted(host.features()),)
         return cache.key(self.source.digest, self.source.signature, inputs, target, self.threads)
 
 
 def _precision(precision: object, target: Target) -> str:
     if precision not in ("fp32", "bf16", "fp16"):
         raise InputError(f"precision {precision!r} is not available; use 'fp32', 'bf16' or 'fp16'")
+    if target.gpu:
+        if precision == "bf16":
+            raise InputError(f"precision 'bf16' is not available on {target.name}; use 'fp16'")
+        return str(precision)
     if precision == "bf16" and not target.has_bf16_arithmetic:
         warnings.warn(
             f"{target.name} has no bf16 arithmetic, so precision 'bf16' only halves the weights' "
@@ -287,7 +297,9 @@ def _precision(precision: object, target: Target) -> str:
         )
     if precision == "fp16" and not target.has_half_arithmetic:
         able = ", ".join(name for name, t in targets.TARGETS.items() if t.has_half_arithmetic)
-        raise InputError(f"precision 'fp16' is not available on {target.name}, but is on {able}")
+        raise InputError(
+            f"precision 'fp16' is not available on {target.name}, but is on {able} and GPUs"
+        )
     return str(precision)
 
 

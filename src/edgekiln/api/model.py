@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 class Model:
     """A compiled model. Make one with `edgekiln.compile` or `edgekiln.load`.
 
-    Several threads may run it at once, and it keeps working in a forked child. It can be pickled.
-    A pickle holds native code, so trust it as you would a program.
+    Several threads may run it at once, and it keeps working in a forked child, unless it is on a
+    GPU. It can be pickled. A pickle holds native code, so trust it as you would a program.
     """
 
     def __init__(
@@ -122,8 +122,9 @@ def compile(
         mode: "latency" puts all threads on each run. "throughput" shares them out among streams,
             which `Model.map` keeps busy.
         target: "host", a target's name, or an NPU's TOML description. Code for another
-            architecture runs in an emulator, and an NPU's in a simulator.
-        precision: "fp32", "bf16", or "fp16" on targets that have its arithmetic.
+            architecture runs in an emulator, and an NPU's in a simulator. "opencl" and "cuda" are
+            this machine's GPU, with the CPU beside it.
+        precision: "fp32", "bf16", or "fp16" on GPUs and on CPUs that have its arithmetic.
         rounding: "tflite" makes a quantised ONNX model requantise in TFLite's fixed point. By
             default, each model rounds as its format does.
         signature: Which of a TFLite model's signatures to compile. Inputs and outputs then go by
@@ -143,6 +144,10 @@ def compile(
     offload = Offload.of(str(target), objective, ram)
     if offload and is_streamed:
         raise InputError(f"the throughput mode is for CPUs, and {offload.npu.name} is an NPU")
+    if is_streamed:
+        from edgekiln.api import throughput  # Slow to import.
+
+        throughput.require_cpu(str(target))
     job = Job.of(model, shapes, threads, target, precision, signature, rounding, offload)
     allowance = Allowance(None if is_streamed and threads is None else job.threads)
     job = replace(job, threads=1) if is_streamed else job

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edgekiln import host
+from edgekiln import gpus, host
 from edgekiln.api import cache
 from edgekiln.errors import InputError
 from edgekiln.files import read_text, writing
@@ -27,12 +27,16 @@ class Machine(NamedTuple):
 
     target: str
     cpu: str | None
-    """None stands for any."""
+    """Or the GPU. None stands for any."""
     threads: int
 
     @staticmethod
     def running(target: Target, threads: int, board: host.Computer | None = None) -> "Machine":
         """Code that cannot run here, or on the board, is meant for some other CPU."""
+        if target.gpu:
+            is_here = not gpus.obstacle(target.architecture, target.requires)
+            name = gpus.find(target.architecture).facts.name if is_here else None
+            return Machine(target.name, name, threads)
         computer = board or host.here()
         is_own = target.architecture == computer.architecture and not lacking(target, computer)
         return Machine(target.name, computer.cpu_name if is_own else None, threads)

@@ -47,7 +47,7 @@ class Simulation:
     @cached_property
     def _run(self) -> CpuTurn:
         job, shares = self.job, self.shares
-        graphs = (shares.cpu_graph(turn) for turn in shares.turns if not turn.on_npu)
+        graphs = (shares.graph_of(turn) for turn in shares.turns if not turn.is_offloaded)
         programs = (
             compile_graph(x, job.trusted_target(x), job.threads, choices=job.choices)
             for x in graphs

@@ -7,7 +7,7 @@ from dataclasses import replace
 from edgekiln import cores, host, runtime, targets
 from edgekiln.api import shapes
 from edgekiln.api.job import Job
-from edgekiln.errors import Error
+from edgekiln.errors import Error, InputError
 from edgekiln.package import Package
 from edgekiln.runtime import batching, planning
 from edgekiln.runtime.planning import Machine, Work
@@ -25,6 +25,7 @@ def build(job: Job, threads: int | None) -> Package:
 
     The plan rests on a build for one thread and one sample, which is most often the one to keep.
     """
+    require_cpu(job.target.name)
     rows = _separable_rows(job)
 
     def built(width: int, batch: int) -> Package:
@@ -51,6 +52,11 @@ def start(package: Package, threads: int | None, pool: WeightPool | None = None)
     machine = Machine(machine.kinds, l2, l3)
     plan = planning.choose(_work(package, target), machine, [batching.batch_size(m)], m.threads)
     return Streams(runtime.load(package, pool, plan.threads), plan)
+
+
+def require_cpu(target: str) -> None:
+    if targets.names_a_gpu(target):
+        raise InputError(f"the throughput mode is for CPUs, and {target} is a GPU")
 
 
 def all_cores() -> int:

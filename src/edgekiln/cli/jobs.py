@@ -34,6 +34,8 @@ def untuned_job(model: str, settings: Settings, board: host.Computer | None = No
     offload = Offload.of(name, s.objective, s.ram)
     if offload and board:
         raise InputError(f"{offload.npu.name} is simulated on this machine, and takes no --device")
+    if board and targets.names_a_gpu(name):
+        raise InputError(f"{name} is this machine's GPU, and takes no --device; run on the board")
     job = Job.of(model, shapes, s.threads, name, s.precision, s.signature, s.rounding, offload)
     job = replace(job, target=own or job.target)
     if board and s.threads is None:

@@ -45,7 +45,10 @@ Threads = Annotated[
     Option("--threads", metavar="N", help="By default, the physical cores available."),
 ]
 Precision = Annotated[
-    str, Option("--precision", metavar="NAME", help="fp32, bf16, or fp16 where the target has it.")
+    str,
+    Option(
+        "--precision", metavar="NAME", help="fp32, bf16, or fp16 on a GPU or a CPU that has it."
+    ),
 ]
 Rounding = Annotated[
     str | None,

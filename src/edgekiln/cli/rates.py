@@ -31,6 +31,7 @@ class Rate:
 
 def measure(subject: running.Subject, files: Sequence[str] | None, threads: int | None) -> Rate:
     model = subject.model
+    throughput.require_cpu(model.target.name if isinstance(model, Job) else model.manifest.target)
     if hosting(model.target if isinstance(model, Job) else model.manifest).way == "qemu":
         raise TargetError("--mode throughput times native code, and this would be emulated")
     if isinstance(model, Job):  # The plan starts from a build for one thread.

@@ -49,7 +49,6 @@ class Site:
         """Emits code that ends the run with a message, once the kernel is done."""
         self.arguments: list[Argument] = []
         self.scratch_bytes = 0
-        self._bases, self._arguments, self._scratch = b.parameters[:3]
 
     def bind(self, view: View) -> Memory:
         origin = view.address.constant if isinstance(view.address, Expr) else view.address
@@ -64,14 +63,15 @@ class Site:
 
     def scratch(self, size: int) -> Value:
         """A pointer to bytes that are this thread's own while the kernel runs."""
-        pointer = self.b.advance(self._scratch, self.scratch_bytes)
+        pointer = self.b.advance(self.b.parameters[2], self.scratch_bytes)
         self.scratch_bytes += aligned(size)
         return pointer
 
     def _argument(self, argument: Argument) -> Value:
         b, position = self.b, 2 * len(self.arguments)
+        bases, arguments = b.parameters[:2]
         self.arguments.append(argument)
         base, offset = (
-            b.index(b.load(self._arguments, position + i, DType.i64), -_FAR, _FAR) for i in (0, 1)
+            b.index(b.load(arguments, position + i, DType.i64), -_FAR, _FAR) for i in (0, 1)
         )
-        return b.advance(b.load(self._bases, base, None), offset)
+        return b.advance(b.load(bases, base, None), offset)

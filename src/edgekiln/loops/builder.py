@@ -182,6 +182,12 @@ class Builder:
         self.may_fuse = True
         """Whether `fma` may round once, in which targets differ."""
 
+    def parameter(self, type: Type) -> Value:
+        """One more, after the others."""
+        self.function.parameters += (register := ir.Register(type),)
+        self.parameters.append(Value(self, register))
+        return self.parameters[-1]
+
     def emit(self, statement: ir.Statement) -> None:
         self._block.append(statement)
 

@@ -162,11 +162,34 @@ class Hint:
     prefetch: start to cache a pointer's line; any address will do. pause: this is a spin loop.
     flush_denormals: treat them as zero, giving the earlier mode. restore_float_mode: of that word.
     vector_bytes: the length of its registers, where a target `checks_vector_length`.
+    admit_later: a GPU may start the next kernel. await_earlier: what those before this wrote is
+    needed from here on. Every item of a kernel that a GPU may start early must pass the second.
     """
 
     result: Register | None
     request: str
     operands: tuple[Operand, ...]
+
+
+@dataclass(slots=True)
+class Position:
+    """On a GPU, the number of this work-group, or of this item within it."""
+
+    result: Register
+    of_group: bool
+
+
+@dataclass(slots=True)
+class Reserve:
+    """Local memory, which a work-group's items share. Its pointer is only loaded and stored at."""
+
+    result: Register
+    size: int
+
+
+@dataclass(slots=True)
+class Barrier:
+    """Waits for all of a work-group's items, and for what they have stored in local memory."""
 
 
 @dataclass(slots=True)
@@ -220,16 +243,20 @@ class Return:
 
 
 Statement: TypeAlias = (
-    Compute | Shuffle | FromIndex | ToIndex | Assign | Advance | Load | Store | Atomic | Hint
-) | (MultiplyAccumulate | TileStep | Call | Dispatch | For | Forever | Break | If | Return)
+    (Compute | Shuffle | FromIndex | ToIndex | Assign | Advance | Load | Store | Atomic | Hint)
+    | (MultiplyAccumulate | TileStep | Call | Dispatch | For | Forever | Break | If | Return)
+    | (Position | Reserve | Barrier)
+)
 
 
 @dataclass
 class Function:
-    """Every function returns a word."""
+    """A CPU's function returns a word. A GPU's kernel returns nothing."""
 
     parameters: tuple[Register, ...]
     body: Block = field(default_factory=list)
+    items: int = 0
+    """Of a kernel: how many run it together, as a work-group."""
 
 
 def assigned(block: Block) -> dict[Register, None]:

@@ -64,6 +64,8 @@ class Partition:
 
     device: str
     layers: tuple[Layer, ...]
+    reasons: dict[str, str] = field(default_factory=dict)
+    """Beside a GPU, why the CPU has each of the source model's nodes."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,11 @@ class Manifest:
     @property
     def layers(self) -> list[Layer]:
         return [layer for partition in self.partitions for layer in partition.layers]
+
+    @property
+    def devices(self) -> list[str]:
+        """That of each layer."""
+        return [partition.device for partition in self.partitions for _ in partition.layers]
 
     @property
     def ram_bytes(self) -> int:

@@ -4,6 +4,7 @@ from edgekiln.passes.manager import Observer, Pass, run_passes
 from edgekiln.passes.pipeline import (
     PORTABLE,
     SIMPLIFYING,
+    for_gpu,
     for_npu,
     in_fixed_point,
     in_integers,
@@ -15,6 +16,7 @@ __all__ = [
     "SIMPLIFYING",
     "Observer",
     "Pass",
+    "for_gpu",
     "for_npu",
     "in_fixed_point",
     "in_integers",

@@ -5,6 +5,7 @@ f32. All else stays in f32, since sums of squares and exponentials need its rang
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -45,6 +46,17 @@ def passes(precision: str, target: Target) -> tuple[Pass, ...]:
     )
 
 
+def for_gpu(precision: str) -> tuple[Pass, ...]:
+    """There f16 is only stored and multiplied. Every sum and every epilogue is in f32."""
+    if precision == "fp32":
+        return ()
+    return (
+        Pass("narrow_operands", partial(narrow_operands, dtype=DType.f16, narrowed=_products)),
+        rewriting("keep_narrow", fold_constants, *no_ops.RULES, narrow_sooner, _MOVE_NARROW),
+        Pass("widen_halves_for_each_reader", widen_for_each_reader),
+    )
+
+
 def _is_float(graph: Graph) -> bool:
     products = (node for node in graph.nodes if isinstance(node.op, Conv | MatMul))
     return all(node.result.dtype.is_float for node in products)
@@ -55,15 +67,18 @@ def _fits_f16(value: Value) -> bool:
     return data is None or not (np.abs(data[np.isfinite(data)]) > np.finfo(np.float16).max).any()
 
 
+def _products(node: Node) -> tuple[int, ...]:
+    is_product = isinstance(node.op, Conv | MatMul) and node.result.dtype == DType.f32
+    return (0, 1) if is_product and all(map(_fits_f16, node.inputs)) else ()
+
+
 def _in_f16(node: Node) -> tuple[int, ...]:
     """Winograd saves more than f16 does, and rounds too much to have both."""
     op = node.op
-    if not isinstance(op, Conv | MatMul) or node.result.dtype != DType.f32:
-        return ()
     is_3_by_3 = isinstance(op, Conv) and op == Conv(size=(3, 3), before=op.before, after=op.after)
     if is_3_by_3 and min(node.inputs[1].type.static_shape[:2]) >= _LEAST_WINOGRAD_CHANNELS:
         return ()
-    return (0, 1) if all(map(_fits_f16, node.inputs)) else ()
+    return _products(node)
 
 
 def _weights(node: Node) -> tuple[int, ...]:
@@ -158,3 +173,6 @@ def widen_later(b: Rewriter, node: Node) -> Replacement:
         return None
     operands = (b.apply(Cast(dtype), x) for x in node.inputs)
     return tuple(b.apply(_WIDE, x) for x in b.apply_many(op, *operands))
+
+
+_MOVE_NARROW = replace(widen_later, root=Pool | Reindex | Concat | Split | Pad)

@@ -147,3 +147,21 @@ def for_caches(target: Target, choices: Choices, threads: int) -> tuple[Pass, ..
 def by_rows(target: Target, choices: Choices) -> tuple[Pass, ...]:
     rows = partial(schedule.run_by_rows, target=target, is_frugal=choices.is_frugal)
     return (Pass("run_by_rows", rows),) if choices.allows("rows") else ()
+
+
+def for_gpu(choices: Choices) -> tuple[Pass, ...]:
+    """Of a simplified graph. Every kernel costs a launch, so none is split to save it work."""
+    rules = (
+        *no_ops.RULES,
+        *blocks.RULES,
+        windows.compose_convolutions,
+        windows.separate_maximum,
+        gates.pool_everything,
+    )
+    return (
+        *([rewriting("restructure", *rules)] if choices.allows("restructuring") else ()),
+        *narrowing.for_gpu(choices.precision),
+        _LOWER,
+        Pass("choose_layouts", schedule.choose_layouts),
+        Pass("fuse", schedule.fuse),
+    )

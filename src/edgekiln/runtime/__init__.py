@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Protocol
 
+from edgekiln import gpus
 from edgekiln.dtypes import Array
 from edgekiln.errors import TargetError
 from edgekiln.package import Manifest, Package
@@ -34,6 +35,11 @@ def load(
     way, obstacle = hosting(m)
     if obstacle:
         raise TargetError(f"code for {m.target} cannot run here: {obstacle}")
+    if m.architecture in gpus.APIS:
+        from edgekiln.runtime.gpu import GpuRunner
+
+        shared = workspace or Workspace()
+        return GpuRunner(package, lambda part: load(part, None, threads, shared))
     if way == "native":
         return Executable(package, pool, threads, workspace)
     from edgekiln.runtime.remote import Emulator  # Slow to import, and native runs never need it.

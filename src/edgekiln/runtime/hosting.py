@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Literal, NamedTuple, Protocol
 
-from edgekiln import amx, host
+from edgekiln import amx, gpus, host
 from edgekiln.errors import TargetError
 from edgekiln.package import Manifest, abi
 
@@ -40,6 +40,9 @@ def hosting(code: Manifest | Needs) -> Hosting:
             cores = ",".join(map(str, code.cores))
             obstacle = f"only some cores can run it; start the program with `taskset -c {cores}`"
         return Hosting("no", obstacle) if obstacle else Hosting("native")
+    if code.architecture in gpus.APIS:
+        why = gpus.obstacle(code.architecture, code.requires)
+        return Hosting("no", why) if why else Hosting("native")
     if code.architecture == "c":
         from edgekiln.runtime import source  # Slow to import, and images never need it.
 

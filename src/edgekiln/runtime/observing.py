@@ -3,9 +3,11 @@
 import ctypes
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TypeAlias
+from itertools import pairwise
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -13,6 +15,9 @@ from edgekiln.dtypes import Array
 from edgekiln.package import Layer
 from edgekiln.runtime.frames import largest
 from edgekiln.symbolic import Symbol
+
+if TYPE_CHECKING:
+    from edgekiln.runtime import Runner
 
 Observer: TypeAlias = Callable[[int, Callable[[Layer], Array]], None]
 """Told 0 and then the number, from 1, of each layer that ends, with a way to copy its result."""
@@ -26,6 +31,18 @@ def placement(layer: Layer, sizes: Mapping[Symbol, int]) -> tuple[list[int], int
     shape = [largest(dim, sizes) for dim in layer.result.shape]
     strides = [largest(stride, sizes) * element for stride in at.strides]
     return shape, at.offset + largest(at.origin, sizes) * element, strides
+
+
+def layer_seconds(runner: "Runner", inputs: Mapping[str, Array]) -> list[float]:
+    """The time that one run spends in each layer, over all the trips of any loop around it."""
+    if hasattr(runner, "layer_seconds"):  # A GPU has a clock of its own.
+        return list(runner.layer_seconds(inputs))
+    stamps: list[tuple[int, float]] = []
+    runner.run(inputs, lambda layer, result_of: stamps.append((layer, time.perf_counter())))
+    seconds = [0.0] * len(runner.manifest.layers)
+    for (_, start), (layer, stop) in pairwise(stamps):
+        seconds[layer - 1] += stop - start
+    return seconds
 
 
 @contextmanager

@@ -79,9 +79,9 @@ def _fits(shape: Sequence[int], expected: Sequence[Dim], sizes: dict[Symbol, int
         return False
     settled = dict(sizes)
     for size, dim in zip(shape, expected, strict=True):
-        if isinstance(dim, Expr) and size in (allowed := as_range(dim)):
+        if isinstance(dim, Expr) and dim.symbols - settled.keys() and size in as_range(dim):
             (unknown,) = dim.symbols
-            settled.setdefault(unknown, unknown.lo + allowed.index(size))
+            settled[unknown] = unknown.lo + as_range(dim).index(size)
         if substitute(dim, settled) != size:
             return False
     sizes.update(settled)

@@ -100,13 +100,17 @@ class View:
     def runs_along(self, axis: int) -> bool:
         return self.strides is not None and self.strides[axis] == 1
 
+    def is_dense_along(self, axis: int) -> bool:
+        """Whether its neighbours there are neighbours in memory, wherever the others lie."""
+        return slope(self.address, self._axes[axis]) == 1
+
     def is_even_along(self, axis: int) -> bool:
         return slope(self.address, self._axes[axis]) is not None
 
     @property
     def has_whole_pixels(self) -> bool:
         """Whether the channels of each pixel of an NCHW map are contiguous, wherever that lies."""
-        return slope(self.address, self._axes[1]) == 1 and not self.is_tangled
+        return self.is_dense_along(1) and not self.is_tangled
 
     @cached_property
     def layout(self) -> Layout:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from edgekiln import amx, host
 from edgekiln.errors import TargetError
-from edgekiln.targets import aarch64, micro, riscv, x86
+from edgekiln.targets import aarch64, gpu, micro, riscv, x86
 from edgekiln.targets.description import Target
 from edgekiln.targets.npu import NPUS, Npu
 
@@ -27,15 +27,21 @@ BOARDS = {
 
 
 def find(name: str) -> Target:
-    """The CPU or board of this name, or "host"."""
+    """The CPU, GPU or board of this name, or "host"."""
     if names_an_npu(name):
         raise TargetError(f"{name!r} is an NPU, and this needs a CPU")
     if name == "host":
         return detect_host()
+    if names_a_gpu(name):
+        return gpu.find(name)
     if (target := TARGETS.get(BOARDS.get(name, name))) is None:
-        known = ", ".join(["host", *TARGETS, *BOARDS, *NPUS])
+        known = ", ".join(["host", *TARGETS, *BOARDS, *gpu.TARGETS, *NPUS])
         raise TargetError(f"there is no target {name!r}; choose from {known}, or an NPU's .toml")
     return target
+
+
+def names_a_gpu(name: str) -> bool:
+    return name in gpu.TARGETS
 
 
 def names_an_npu(name: str) -> bool:

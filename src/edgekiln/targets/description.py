@@ -50,6 +50,8 @@ class Instruction:
     """How many of it a register tile may have side by side."""
     tiles: tuple[tuple[int, int], ...] = ()
     """The most rows and columns of it that fit, where the vector registers do not tell."""
+    items: int = 1
+    """How many of a GPU's work-items do it together, each with a part of every matrix."""
 
     @property
     def unrolled_depth(self) -> int:
@@ -62,10 +64,31 @@ class Instruction:
 
 
 @dataclass(frozen=True)
+class Gpu:
+    """What work-groups may ask of a device, and what it is to the CPU beside it."""
+
+    units: int
+    """Multiprocessors or shader cores. A work-group runs on one."""
+    lanes: int
+    """The fp32 multiply-accumulates that a unit does in a cycle."""
+    most_items: int
+    """In a work-group."""
+    local_bytes: int
+    """For a work-group."""
+    registers: int
+    """How many words an item may hold, in a work-group of the most items."""
+    shares_memory: bool = True
+    is_emulated: bool = False
+    """Whether a CPU does its work, as under PoCL."""
+    overlaps_kernels: bool = False
+    """Whether a kernel may start, and fetch its weights, while the one before it runs."""
+
+
+@dataclass(frozen=True)
 class Target:
     name: str
     architecture: str
-    """x86_64, aarch64, riscv64, thumb or c."""
+    """x86_64, aarch64, riscv64, thumb, c, opencl or cuda."""
     cpu: str
     """The processor, as LLVM names it."""
     requires: frozenset[str]
@@ -116,16 +139,20 @@ class Target:
     """If only some of the chip's cores have its features, their numbers."""
     is_opt_in: bool = False
     """Whether its code has never been executed, so that only its name selects it."""
+    gpu: Gpu | None = None
 
     @property
     def triple(self) -> str:
+        if self.architecture == "cuda":
+            return "nvptx64-nvidia-cuda"
         if self.architecture == "thumb":
             return f"{_THUMB_PROFILES[self.cpu]}-unknown-none-eabihf"
         return f"{self.architecture}-{_SYSTEMS[self.system]}"
 
     @property
     def pointer_bits(self) -> int:
-        return 32 if self.architecture == "thumb" else 64
+        """Or on a GPU those of an index, since its arithmetic is of 32."""
+        return 32 if self.architecture == "thumb" or self.gpu else 64
 
     @property
     def register_bytes(self) -> int:

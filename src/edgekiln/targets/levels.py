@@ -37,6 +37,8 @@ _RECORD = (
     (_QEMU, "plain vwmacc", "rv64gc rv64gcv spacemit-x60 spacemit-x60-ime"),
     (_THEAD_QEMU, "plain vwmacc vmaqa", "thead-c906 thead-c908 thead-c910 thead-c920"),
     (_QEMU, "plain smlad vmlava", "cortex-m4 cortex-m55"),
+    (Proof("emulator", "under PoCL"), "plain", "opencl"),
+    (Proof("hardware", "on an H100"), "plain mma", "cuda cuda-sm70 cuda-sm80 cuda-sm90"),
 )
 PROOFS = {
     (target, route): proof

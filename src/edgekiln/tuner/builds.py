@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from edgekiln import runtime
 from edgekiln.analysis.difference import difference
 from edgekiln.analysis.samples import random_inputs
 from edgekiln.api.job import Job
@@ -14,9 +15,10 @@ from edgekiln.errors import CompilerError, InputError
 from edgekiln.ir import Graph
 from edgekiln.package import Layer, Package
 from edgekiln.passes import pipeline, run_passes
-from edgekiln.runtime import Executable, Runner
+from edgekiln.runtime import Runner
 
 _TOLERANCE = 1e-3  # As in `edgekiln compare`. Only a change of algorithm alters the rounding.
+_IN_HALVES = 2e-2  # On a GPU, another order of a sum tips the rounding of some stored halves.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,7 @@ class Builder:
         self,
         job: Job,
         inputs: Mapping[str, Array] | None,
-        load: Callable[[Package], Runner] = Executable,
+        load: Callable[[Package], Runner] = runtime.load,
     ) -> None:
         self._load = load
         self._graph, self._passes_done = job.graph(), 0
@@ -59,12 +61,15 @@ class Builder:
         except (CompilerError, InputError):
             return None
         outputs = build.executable.run(self.inputs)
+        is_rounded = self._job.target.gpu and self._job.choices.precision == "fp16"
         errors = (difference(outputs[name], array) for name, array in self._expected.items())
-        return build if all(error.within(_TOLERANCE) for error in errors) else None
+        tolerance = _IN_HALVES if is_rounded else _TOLERANCE
+        return build if all(error.within(tolerance) for error in errors) else None
 
     def _build(self, answers: Mapping[str, str]) -> Build:
         job, choices = self._job, self._job.choices.afresh(answers)
-        if choices.ram is not None:  # Any answer may change what fits, so no pass is done for good.
+        # Any answer may change what fits, or a GPU's share, so there no pass is done for good.
+        if choices.ram is not None or job.target.gpu:
             program = compile_graph(
                 self._graph, job.target, job.threads, library=self._library, choices=choices
             )

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from edgekiln import runtime
 from edgekiln.api import records
 from edgekiln.api.job import Job
 from edgekiln.dtypes import Array
-from edgekiln.runtime import Executable
 from edgekiln.runtime.remote import Device
 from edgekiln.tuner.builds import Build, Builder
 from edgekiln.tuner.journal import Journal
@@ -51,7 +51,7 @@ def tune(
 ) -> Outcome:
     """`progress` is told the seconds spent. Without `inputs`, the model runs on random numbers."""
     watch = watch or (BoardStopwatch() if device else Stopwatch())
-    board, load = (device.computer, device.load) if device else (None, Executable)
+    board, load = (device.computer, device.load) if device else (None, runtime.load)
     start, machine = watch.now(), records.Machine.running(job.target, job.threads, board)
     known = (records.read(path, machine) if os.path.exists(path) else None) or {}
     builder, journal = Builder(job, inputs, load), Journal(job, machine)

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from edgekiln.analysis.observing import layer_seconds
+from edgekiln import gpus
 from edgekiln.dtypes import Array
+from edgekiln.runtime.observing import layer_seconds
 from edgekiln.runtime.remote import clock
 from edgekiln.tuner.builds import Build
 
@@ -33,7 +34,9 @@ class Stopwatch:
         start, own_start = self.now(), time.thread_time()
         build.executable.run(inputs)
         own, elapsed = time.thread_time() - own_start, self.now() - start
-        return own if build.executable.manifest.threads == 1 and 0 < own < elapsed else elapsed
+        m = build.executable.manifest
+        is_alone = m.threads == 1 and m.architecture not in gpus.APIS
+        return own if is_alone and 0 < own < elapsed else elapsed
 
 
 class BoardStopwatch(Stopwatch):

@@ -7,7 +7,6 @@ from itertools import accumulate
 from edgekiln.backends.npu.homes import Homes, row_size, size_of
 from edgekiln.backends.npu.layers import Shape
 from edgekiln.backends.npu.machines import Machine
-from edgekiln.backends.npu.partition import Turn
 from edgekiln.backends.npu.program import (
     Compute,
     Host,
@@ -22,6 +21,7 @@ from edgekiln.backends.npu.program import (
 )
 from edgekiln.backends.npu.stripes import Piece, Stripes, clipped, hull, layer_of
 from edgekiln.backends.npu.ways import Feed, Way, Ways
+from edgekiln.backends.partition import Turn
 from edgekiln.ir import Node, Value
 
 

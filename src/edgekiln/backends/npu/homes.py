@@ -7,8 +7,8 @@ from typing import NamedTuple, cast
 
 from edgekiln.backends.npu.layers import Layer
 from edgekiln.backends.npu.offloading import Alias
-from edgekiln.backends.npu.partition import Partition
 from edgekiln.backends.npu.program import aligned
+from edgekiln.backends.partition import Partition
 from edgekiln.ir import Node, Value
 from edgekiln.symbolic import upper
 from edgekiln.targets.npu import Npu
@@ -38,7 +38,7 @@ class Homes:
         self, partition: Partition, npu: Npu, most_resident: int, stages_inputs: bool = False
     ) -> None:
         self._npu, self._most_resident = npu, most_resident
-        turns = [turn for turn in partition.turns if turn.on_npu]
+        turns = [turn for turn in partition.turns if turn.is_offloaded]
         nodes = [node for turn in turns for node in turn.nodes]
         self._homes: dict[Value, Home] = {}
         for node in (node for node in nodes if isinstance(node.op, Alias)):
@@ -112,7 +112,9 @@ class Homes:
 def _lives(partition: Partition, homes: Homes) -> tuple[dict[Node, int], dict[int, set[Value]]]:
     """Each node's position, and at each position the roots that are in use."""
     nodes = [node for turn in partition.turns for node in turn.nodes]
-    seen = {x for turn in partition.turns if turn.on_npu for n in turn.nodes for x in n.results}
+    seen = {
+        x for turn in partition.turns if turn.is_offloaded for n in turn.nodes for x in n.results
+    }
     seen.update(homes.ports)
     uses = [
         (0, partition.graph.inputs),

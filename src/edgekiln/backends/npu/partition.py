@@ -1,54 +1,15 @@
-"""Shares a graph out between an NPU and the CPU, in as few turns as possible."""
+"""Shares a graph out between an NPU and the CPU, and says why the CPU has what it has."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from edgekiln.backends.npu.layers import Layer
 from edgekiln.backends.npu.offloading import Alias, Offloaded, offload
-from edgekiln.ir import Builder, Graph, Node, Value
+from edgekiln.backends.partition import Fallback, Partition, divide
+from edgekiln.ir import Graph, Node
 from edgekiln.ops import Recode, Reindex, Split
 from edgekiln.symbolic import upper
 from edgekiln.targets.npu import Npu
-
-
-class Turn(NamedTuple):
-    """What one side does before the other can go on. Its values are those of the whole graph."""
-
-    on_npu: bool
-    nodes: tuple[Node, ...]
-    inputs: tuple[Value, ...]
-    outputs: tuple[Value, ...]
-
-
-class Fallback(NamedTuple):
-    """A node of the source model that the CPU runs, wholly or in part."""
-
-    name: str
-    reason: str
-    macs: int
-
-
-@dataclass(frozen=True)
-class Partition:
-    graph: Graph
-    turns: tuple[Turn, ...]
-    names: dict[Value, str]
-    """Of the tensors that enter or leave a turn or the model. No two are alike."""
-    fallbacks: tuple[Fallback, ...]
-
-    def cpu_graph(self, turn: Turn) -> Graph:
-        b = Builder()
-        values = {x: b.input(self.names[x], x.type) for x in turn.inputs}
-        constants = {
-            x.producer: None for node in turn.nodes for x in node.inputs if _is_constant(x)
-        }
-        constants |= {x.producer: None for x in turn.outputs if _is_constant(x)}
-        for node in (*filter(None, constants), *turn.nodes):
-            results = b.copy(node, [values[x] for x in node.inputs])
-            values.update(zip(node.results, results, strict=True))
-        return b.finish({self.names[x]: values[x] for x in turn.outputs})
 
 
 def partition(
@@ -63,13 +24,10 @@ def partition(
     while keeps_operators and (divided := _divided(found)).keys() - barred:
         barred |= divided
         found = offload(graph, npu, barred)
-    turns = tuple(_turns(found.graph))
     fallbacks = (x._replace(reason=barred.get(x.name, x.reason)) for x in _fallbacks(found))
-    return Partition(found.graph, turns, _names(found.graph, turns), tuple(fallbacks))
-
-
-def _is_constant(value: Value) -> bool:
-    return value.constant is not None
+    nodes = set(filter(_on_npu, found.graph.nodes))
+    aliases = {node for node in nodes if isinstance(node.op, Alias)}
+    return divide(found.graph, nodes, fallbacks, renamings=aliases)
 
 
 def _on_npu(node: Node) -> bool:
@@ -96,7 +54,7 @@ def _fallbacks(found: Offloaded, *, has_moves: bool = True) -> Iterator[Fallback
 
 
 def _plain_reason(nodes: list[Node]) -> str:
-    values = [x for node in nodes for x in (*node.inputs, *node.results) if not _is_constant(x)]
+    values = [x for node in nodes for x in (*node.inputs, *node.results) if x.constant is None]
     if not all(x.type.is_static for x in values):
         return "its shape is not fixed"
     if any(x.dtype.is_float for x in values):
@@ -104,40 +62,3 @@ def _plain_reason(nodes: list[Node]) -> str:
     if all(isinstance(node.op, Reindex | Split | Recode) for node in nodes):
         return "it rearranges data for or from the CPU, or in a way that the NPU cannot"
     return "no layer of the NPU has its arithmetic"
-
-
-def _turns(graph: Graph) -> Iterator[Turn]:
-    """Each node goes as early as it can. The CPU has the even turns."""
-    numbers: dict[Value, int] = {}
-    nodes, users = [node for node in graph.nodes if node.inputs], graph.users()
-    for node in nodes:
-        number = max(numbers.get(x, 0) for x in node.inputs)
-        numbers.update(dict.fromkeys(node.results, number + (number + _on_npu(node)) % 2))
-    for node in reversed(nodes):  # The CPU's tensor is renamed when it is first read.
-        if isinstance(node.op, Alias) and numbers.get(node.inputs[0]) != numbers[node.result]:
-            readers = filter(None, users[node.result])
-            numbers[node.result] = min(numbers[reader.results[0]] for reader in readers)
-    by_turn: dict[int, list[Node]] = defaultdict(list)
-    for node in nodes:
-        by_turn[numbers[node.results[0]]].append(node)
-    if constants := tuple(dict.fromkeys(filter(_is_constant, graph.outputs.values()))):
-        yield Turn(False, (), (), constants)
-    for number, nodes in sorted(by_turn.items()):
-        own, read = set(nodes), (x for node in nodes for x in node.inputs)
-        inputs = dict.fromkeys(x for x in read if x.producer not in own and not _is_constant(x))
-        outputs = (x for node in nodes for x in node.results if not own.issuperset(users[x]))
-        yield Turn(bool(number % 2), tuple(nodes), tuple(inputs), tuple(outputs))
-
-
-def _names(graph: Graph, turns: tuple[Turn, ...]) -> dict[Value, str]:
-    names = {x: name for name, x in reversed(list(graph.outputs.items()))}
-    names |= {x: x.name for x in graph.inputs}
-    taken = {*names.values(), *graph.outputs}
-    for x in (x for turn in turns for x in turn.outputs if x not in names):
-        name = stem = x.name or "crossing"
-        while name in taken:
-            name = f"{stem} {len(taken)}"
-            stem = name
-        names[x] = name
-        taken.add(name)
-    return names

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from edgekiln.backends.npu.layers import Layer, Shape
-from edgekiln.backends.npu.partition import Partition, Turn
+from edgekiln.backends.partition import Partition, Turn
 from edgekiln.dtypes import DType
 from edgekiln.ir import Node, Value
 from edgekiln.targets.npu import Npu

@@ -50,7 +50,7 @@ def run(
     put(partition.graph.inputs, inputs)
     npu_turns, cpu_turns = iter(on_npu), iter(on_cpu)
     for turn in partition.turns:
-        if turn.on_npu:
+        if turn.is_offloaded:
             next(npu_turns)(memories)
         else:
             put(turn.outputs, next(cpu_turns)({names[x]: get(x) for x in turn.inputs}))

@@ -11,11 +11,11 @@ from edgekiln.backends.npu.emitting import Emitter
 from edgekiln.backends.npu.homes import Homes, size_of
 from edgekiln.backends.npu.layers import Layer
 from edgekiln.backends.npu.machines import Machine
-from edgekiln.backends.npu.partition import Partition, Turn
 from edgekiln.backends.npu.program import Grouping, Program
 from edgekiln.backends.npu.stripes import layer_of
 from edgekiln.backends.npu.timing import Estimate, estimate, timeline
 from edgekiln.backends.npu.ways import Objective, Policy, Way, Ways
+from edgekiln.backends.partition import Partition, Turn
 from edgekiln.errors import InputError
 from edgekiln.ir import Graph, Node
 from edgekiln.schedule.strips import Group, long_groups
@@ -73,7 +73,7 @@ def build(
         own = set(turn.nodes)
         for way in (way for way in chosen if way.stripes.nodes[-1] in own):
             emitter.add_group(way, is_fenced=not policy.fuses and not machine.npu.is_ethos)
-        if not turn.on_npu:
+        if not turn.is_offloaded:
             emitter.add_host(turn)
     graph, ports = partition.graph, {x: emitter.port(x) for x in homes.ports}
     ends = ([ports[x] for x in xs if x in ports] for xs in (graph.inputs, graph.outputs.values()))
@@ -109,7 +109,7 @@ class _Search:
         self._partition, self._machine = partition, machine
         self._objective: Objective = "traffic" if objective == "traffic" else "cycles"
         self._fuses = fuses
-        self._turns = [turn for turn in partition.turns if turn.on_npu]
+        self._turns = [turn for turn in partition.turns if turn.is_offloaded]
 
     def thinnest(self) -> list[Group]:
         """The groups that need the least SRAM, which is their cost."""

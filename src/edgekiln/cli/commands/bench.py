@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import cast
 
-from edgekiln import host
+from edgekiln import gpus, host
 from edgekiln.analysis import timing
 from edgekiln.api.model import checked_mode
 from edgekiln.cli import counts, options, progress, rates, running
@@ -25,6 +25,7 @@ class _Layer:
     share_of_total: float
     gmacs_per_second: float
     share_of_peak: float
+    device: str
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class _Report:
     peak_gmacs_per_second: float
     peak_cores: int
     layers: list[_Layer]
+    gpu: str | None
 
 
 def bench(
@@ -83,7 +85,7 @@ def _measure(ready: running.Ready, subject: running.Subject) -> _Report:
     times = timing.profile(runner, inputs)
     progress.note("Measuring the peak")
     cores = min(threads, (device.computer if device else host.here()).usable_cores())
-    peak = timing.core_peak(target, device) * cores
+    peak = timing.gpu_peak(target) if target.gpu else timing.core_peak(target, device) * cores
     return _Report(
         target=target.name,
         threads=threads,
@@ -93,11 +95,12 @@ def _measure(ready: running.Ready, subject: running.Subject) -> _Report:
         runs=latency.runs,
         peak_gmacs_per_second=peak / 1e9,
         peak_cores=cores,
-        layers=_layers(times, peak),
+        layers=_layers(times, runner.manifest.devices, peak),
+        gpu=gpus.find(target.architecture).facts.name if target.gpu else None,
     )
 
 
-def _layers(times: Sequence[timing.LayerTime], peak: float) -> list[_Layer]:
+def _layers(times: Sequence[timing.LayerTime], devices: Sequence[str], peak: float) -> list[_Layer]:
     total = sum(time.seconds for time in times)
     return [
         _Layer(
@@ -110,8 +113,9 @@ def _layers(times: Sequence[timing.LayerTime], peak: float) -> list[_Layer]:
             share_of_total=seconds / total if seconds else 0.0,
             gmacs_per_second=macs / seconds / 1e9 if seconds else 0.0,
             share_of_peak=macs / seconds / peak if seconds else 0.0,
+            device=device,
         )
-        for layer, seconds, macs in times
+        for (layer, seconds, macs), device in zip(times, devices, strict=True)
     ]
 
 
@@ -123,7 +127,7 @@ def _show(report: _Report) -> None:
             f"{layer.gmacs_per_second:.1f}" if layer.macs else "-",
             f"{layer.share_of_peak:.0%}" if layer.macs else "-",
             layer.name,
-            layer.kernel,
+            f"{layer.device}: " * bool(report.gpu) + layer.kernel,
         )
         for layer in report.layers
     ]
@@ -131,10 +135,12 @@ def _show(report: _Report) -> None:
     rate = sum(layer.macs for layer in report.layers) / report.median_ms / 1e6
     peak = report.peak_gmacs_per_second
     say()
-    say(f"Target   {report.target}, {counted(report.threads, 'thread')}")
+    gpu = f" on {report.gpu}" if report.gpu else ""
+    say(f"Target   {report.target}{gpu}, {counted(report.threads, 'thread')}")
     for name, shape in report.shapes.items():
         say(f"Input    {name} {shape}")
-    say(f"Peak     {peak:.1f} GMAC/s in fp32 (measured on one core, times {report.peak_cores})")
+    where = "the GPU" if report.gpu else f"one core, times {report.peak_cores}"
+    say(f"Peak     {peak:.1f} GMAC/s in fp32 (measured on {where})")
     say(f"Overall  {rate:.1f} GMAC/s, {rate / peak:.0%} of the peak")
     spread = f"median of {report.runs} runs; best {report.best_ms:.3f} ms"
     say(f"Latency  {report.median_ms:.3f} ms ({spread})", bold=True)

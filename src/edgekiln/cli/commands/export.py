@@ -54,6 +54,10 @@ def export(
     exporting.check_name(name)
     if cpu and not (settings.recipe and targets.names_an_npu(settings.target)):
         raise InputError("--cpu is for a recipe's steps beside an NPU; otherwise use --target")
+    if targets.names_a_gpu(settings.target):
+        raise InputError(
+            f"a C library is for a CPU, and {settings.target} is a GPU; `edgekiln compile` takes it"
+        )
     if delegate:
         from edgekiln.cli import delegates
 
@@ -66,6 +70,8 @@ def export(
     stored = [each for x in models if x not in sources for each in kiln.read(Path(x)).items()]
     if stored:
         settings = _for_packages(settings, stored[0][1], has_sources=bool(sources))
+        if targets.names_a_gpu(settings.target):
+            raise InputError("a C library is for a CPU; name one of the package's with --target")
     chosen = [packaged.best(builds, settings.target) for _, builds in stored]
     threads, target = packaged.most_threads(threads), targets.find(settings.target)
     if threads > 1 and target.system == "none":

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from edgekiln import targets
 from edgekiln.analysis.ports import Port, compiled_ports, declared_ports, result_port
 from edgekiln.api.job import Job
 from edgekiln.cli import jobs, options, running
@@ -27,6 +28,7 @@ class _Layer:
     threads: int
     macs: int
     result: Port
+    device: str
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,15 @@ class _Report:
     weight_bytes: int | None = None
     code_bytes: int | None = None
     layers: list[_Layer] = field(default_factory=list)
+    left_to_cpu: dict[str, str] = field(default_factory=dict)
+    """Beside a GPU: the reason for each of the model's nodes."""
 
 
 def inspect(
     model: options.Runnable,
     ir: Annotated[bool, typer.Option("--ir", help="Print the scheduled graph instead.")] = False,
     llvm: Annotated[bool, typer.Option("--llvm", help="Print the LLVM IR, or the C.")] = False,
-    asm: Annotated[bool, typer.Option("--asm", help="Print the assembly instead.")] = False,
+    asm: Annotated[bool, typer.Option("--asm", help="Print the assembly, or the PTX.")] = False,
     dump: Annotated[
         Path | None,
         typer.Option("--dump", metavar="DIR", help="Write the graph after each pass into DIR."),
@@ -148,9 +152,18 @@ def _of_package(package: Package) -> _Report:
         weight_bytes=package.weights.nbytes,
         code_bytes=len(package.code),
         layers=[
-            _Layer(x.name, x.nodes, x.kernel, x.threads, largest(x.macs, {}), result_port(x.result))
-            for x in m.layers
+            _Layer(
+                x.name,
+                x.nodes,
+                x.kernel,
+                x.threads,
+                largest(x.macs, {}),
+                result_port(x.result),
+                device,
+            )
+            for x, device in zip(m.layers, m.devices, strict=True)
         ],
+        left_to_cpu={name: why for x in m.partitions for name, why in x.reasons.items()},
     )
 
 
@@ -165,7 +178,14 @@ def _show(report: _Report) -> None:
         return
     say()
     rows = [(f"{x.macs:,}", _shape(x.result), x.name, x.kernel) for x in report.layers]
-    table((">MACs", "Result", "Layer", "Kernel"), rows)
+    headings = ">MACs", "Result", "Layer", "Kernel"
+    if targets.names_a_gpu(report.target):
+        table(("On", *headings), [(x.device, *y) for x, y in zip(report.layers, rows, strict=True)])
+    else:
+        table(headings, rows)
+    if report.left_to_cpu:
+        say()
+        table(("Left to the CPU", "Reason"), list(report.left_to_cpu.items()))
     say()
     memory = {
         "Arena": report.arena_bytes,

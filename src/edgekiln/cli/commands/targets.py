@@ -8,7 +8,7 @@ from edgekiln.cli.output import print_json, say, table
 from edgekiln.dtypes import DType
 from edgekiln.errors import TargetError
 from edgekiln.runtime.hosting import hosting
-from edgekiln.targets import BOARDS, TARGETS, Target, detect_host, levels
+from edgekiln.targets import BOARDS, TARGETS, Target, detect_host, find, gpu, levels
 from edgekiln.targets.npu import NPUS
 
 _WAYS = {"native": "natively", "qemu": "under QEMU", "interpreter": "interpreted", "no": "no"}
@@ -29,7 +29,7 @@ class _Entry:
 
 def targets(json: options.Json = False) -> None:
     """List the targets and boards, and how far each is verified."""
-    entries = [*map(_entry, TARGETS.values()), *map(_npu_entry, NPUS)]
+    entries = [*map(_entry, [*TARGETS.values(), *map(find, gpu.TARGETS)]), *map(_npu_entry, NPUS)]
     try:
         host = detect_host().name
     except TargetError:
@@ -56,6 +56,7 @@ def targets(json: options.Json = False) -> None:
             say(f"{x.name} cannot run here: {x.obstacle}.")
     say("A route that has never been executed must pass a self-check before it is used here.")
     say("No code has ever been executed on a real Arm or RISC-V chip, or on an NPU.")
+    say("GPU code has never run on a Mali, an Adreno, a PowerVR or a Jetson.")
 
 
 def _entry(target: Target) -> _Entry:
@@ -64,7 +65,9 @@ def _entry(target: Target) -> _Entry:
         name=target.name,
         architecture=target.architecture,
         boards=[board for board, name in BOARDS.items() if name == target.name],
-        vector_bits=8 * target.vector_bytes if target.lanes(DType.f32) > 1 else None,
+        vector_bits=8 * target.vector_bytes
+        if target.lanes(DType.f32) > 1 and not target.gpu
+        else None,
         runs_here=way,
         obstacle=obstacle,
         level=min((proof.level for proof in routes.values()), key=levels.ORDER.index),

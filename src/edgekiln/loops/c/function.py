@@ -7,7 +7,7 @@ from typing import assert_never
 from edgekiln.dtypes import DType
 from edgekiln.loops import ir
 from edgekiln.loops.c import lanes
-from edgekiln.loops.c.indices import Indices, index_type
+from edgekiln.loops.c.indices import Indices
 from edgekiln.loops.c.lanes import Vector
 from edgekiln.loops.c.lines import Line, Lines, names_in
 from edgekiln.loops.c.meanings import meaning
@@ -20,7 +20,7 @@ _IDLE_HINTS = {"prefetch", "pause", "flush_denormals", "restore_float_mode", "ve
 
 def render(name: str, function: ir.Function, *, is_entry: bool = False) -> str:
     """A definition. Only an entry point is visible outside its file, and takes real pointers."""
-    parameters, body = _FunctionRenderer().render(function, is_entry)
+    parameters, body = FunctionRenderer().render(function, is_entry)
     head = f"int64_t {name}({', '.join(parameters) or 'void'})"
     return "\n".join([f"{head};\n\n{head}" if is_entry else f"EDGEKILN_KERNEL {head}", *body])
 
@@ -34,10 +34,10 @@ class _Exit:
     is_used: bool = False
 
 
-class _FunctionRenderer:
-    def __init__(self) -> None:
+class FunctionRenderer:
+    def __init__(self, index_type: str = "ptrdiff_t") -> None:
         self._lines = Lines()
-        self._indices = Indices(self._lines)
+        self._indices = Indices(self._lines, index_type)
         self._registers: dict[ir.Register, Vector] = {}
         self._variables: set[ir.Register] = set()
         self._exits = [_Exit("")]
@@ -102,8 +102,8 @@ class _FunctionRenderer:
                     raise ValueError(f"there is no hint {request!r}")
                 if result:
                     self._registers[result] = ["0"]
-            case ir.TileStep():
-                raise ValueError("C has no tile unit")
+            case ir.TileStep() | ir.Position() | ir.Reserve() | ir.Barrier():
+                raise ValueError("C has no tile unit and no work-groups")
             case ir.Call():
                 self._call(statement)
             case ir.Dispatch():
@@ -196,7 +196,7 @@ class _FunctionRenderer:
             i, count = lines.fresh("k"), indices.value(loop.count)
             indices.alias(loop.counter, i)
             self._exits[-1].loops_inside += 1
-            with lines.inside(f"for ({index_type(loop.count)} {i} = 0; {i} < {count}; ++{i})"):
+            with lines.inside(f"for ({indices.type(loop.count)} {i} = 0; {i} < {count}; ++{i})"):
                 self._block(loop.body)
             self._exits[-1].loops_inside -= 1
             return

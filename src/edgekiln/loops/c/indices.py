@@ -8,18 +8,7 @@ from math import prod
 from edgekiln.loops.c.lines import Lines
 from edgekiln.symbolic import Atom, Dim, Expr, Least, Quotient, Symbol, lower, maximum
 
-_NARROW, _WIDE = "ptrdiff_t", "int64_t"
-
-
-def index_type(index: Dim) -> str:
-    """As wide as a pointer, unless some step of the sum might overflow 32 bits."""
-    terms, constant = (index.terms, index.constant) if isinstance(index, Expr) else ({}, index)
-    sizes = (abs(times) * prod(map(_size, atoms)) for atoms, times in terms.items())
-    return _NARROW if abs(constant) + sum(sizes) < 2**31 else _WIDE
-
-
-def _type_of(atom: Atom) -> str:
-    return index_type(Expr({(atom,): 1}))
+_WIDE = "int64_t"
 
 
 def _size(atom: Atom) -> int:
@@ -29,8 +18,8 @@ def _size(atom: Atom) -> int:
 class Indices:
     """Names each quotient, minimum and base address once for a block."""
 
-    def __init__(self, lines: Lines) -> None:
-        self._lines = lines
+    def __init__(self, lines: Lines, narrow: str) -> None:
+        self._lines, self._narrow = lines, narrow
         self._known: ChainMap[Hashable, str] = ChainMap()
         self._epochs: dict[str, int] = {}
         """How often each variable has changed, which outdates the addresses made from it."""
@@ -41,6 +30,12 @@ class Indices:
         yield
         self._known = self._known.parents
 
+    def type(self, index: Dim) -> str:
+        """The narrow one, unless some step of the sum might overflow 32 bits."""
+        terms, constant = (index.terms, index.constant) if isinstance(index, Expr) else ({}, index)
+        sizes = (abs(times) * prod(map(_size, atoms)) for atoms, times in terms.items())
+        return self._narrow if abs(constant) + sum(sizes) < 2**31 else _WIDE
+
     def outdate(self, variables: Iterable[str]) -> None:
         for name in variables:
             self._epochs[name] = self._epochs.get(name, 0) + 1
@@ -49,15 +44,15 @@ class Indices:
         self._known[unknown] = name
 
     def bind(self, unknown: Symbol, word: str) -> None:
-        type = _type_of(unknown)
+        type = self._type_of(unknown)
         self.alias(unknown, self._lines.constant("k", type, f"({type}){word}"))
 
     def value(self, index: Dim) -> str:
         if not isinstance(index, Expr):
             return str(index)
-        type, text = index_type(index), ""
+        type, text = self.type(index), ""
         for atoms, times in sorted(index.terms.items(), key=lambda term: -term[1]):
-            cast = f"({type})" * (type == _WIDE != _type_of(atoms[0]))
+            cast = f"({type})" * (type == _WIDE != self._type_of(atoms[0]))
             factors = [*map(self._atom, atoms), *[str(abs(times))] * (abs(times) != 1)]
             text += f" {'-' if times < 0 else '+'} {cast}{' * '.join(factors)}"
         return _plus(text[3:] if text[1] == "+" else f"-{text[3:]}", index.constant)
@@ -77,9 +72,14 @@ class Indices:
             pointer, offset = self._known[key], offset.constant
         return _plus(pointer, offset * size)
 
+    def _type_of(self, atom: Atom) -> str:
+        return self.type(Expr({(atom,): 1}))
+
     def _atom(self, atom: Atom) -> str:
         if not isinstance(atom, Symbol) and atom not in self._known:
-            self._known[atom] = self._lines.constant("k", _type_of(atom), self._operation(atom))
+            self._known[atom] = self._lines.constant(
+                "k", self._type_of(atom), self._operation(atom)
+            )
         return self._known[atom]
 
     def _operation(self, atom: Least | Quotient) -> str:

@@ -1,7 +1,7 @@
 """A file of C: what it demands of a compiler, then the helpers and functions that it uses."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from edgekiln.loops.c import helpers
 
@@ -72,18 +72,25 @@ def prefixed(source: str, prefix: str) -> str:
     return re.sub(r"\w+", lambda word: prefix * (word[0] in names) + word[0], source)
 
 
-def translation_unit(functions: Mapping[str, str], entry: str) -> str:
-    """`functions` are rendered ones, by name. Only what `entry` reaches is kept, callees first."""
+def reached_from(roots: Iterable[str], definition: Callable[[str], str]) -> dict[str, str]:
+    """These functions and all that they call, callees first. The language's own have no text."""
     reached: dict[str, str] = {}
 
     def reach(name: str) -> None:
-        text = functions.get(name) or helpers.definition(name)
+        text = definition(name)
         for callee in dict.fromkeys(_CALLEE.findall(text)):
             if callee != name and callee not in reached and callee not in _NOT_FUNCTIONS:
                 reach(callee)
         reached[name] = text
 
-    reach(entry)
+    for root in roots:
+        reach(root)
+    return reached
+
+
+def translation_unit(functions: Mapping[str, str], entry: str) -> str:
+    """`functions` are rendered ones, by name. Only what `entry` reaches is kept."""
+    reached = reached_from([entry], lambda name: functions.get(name) or helpers.definition(name))
     small = [text for name, text in reached.items() if name not in functions]
     large = [text for name, text in reached.items() if name in functions]
     # One-line helpers stand together, and the others apart.

@@ -17,10 +17,11 @@ from edgekiln.loops.llvm.vectors import stretch
 from edgekiln.targets import Target
 
 
-def load(e: Emitter, target: Target, type: Type, address: Term) -> Term:
+def load(e: Emitter, target: Target, type: Type, address: Term, alignment: int = 0) -> Term:
+    """The address is aligned for one element, unless more is said."""
     if type.dtype == DType.bool:
         stored = Type(DType.u8, type.lanes)
-        return convert(e, target, type, stored, load(e, target, stored, address))
+        return convert(e, target, type, stored, load(e, target, stored, address, alignment))
     element, width = element_name(type.dtype), register_lanes(type.lanes)
     if target.has_masks and width != type.lanes:
         name = f"masked.load.{overload(type)}.p0"
@@ -32,11 +33,13 @@ def load(e: Emitter, target: Target, type: Type, address: Term) -> Term:
         return e.cast("bitcast", e.value(bits, f"load {bits}, {address}, align 1"), exact)
     if type == Type(DType.f16) and target.has_half_arithmetic:  # Straight into a float register.
         return e.cast("bitcast", e.value("half", f"load half, {address}, align 2"), exact)
-    loaded = e.value(exact, f"load {exact}, {address}, align {element_size(type)}")
+    loaded = e.value(exact, f"load {exact}, {address}, align {alignment or element_size(type)}")
     return loaded if width == type.lanes else stretch(e, element, loaded, type.lanes, width)
 
 
-def store(e: Emitter, target: Target, type: Type, address: Term, term: Term) -> None:
+def store(
+    e: Emitter, target: Target, type: Type, address: Term, term: Term, alignment: int = 0
+) -> None:
     if type.dtype == DType.bool:
         stored = Type(DType.u8, type.lanes)
         type, term = stored, convert(e, target, stored, type, term)
@@ -45,7 +48,7 @@ def store(e: Emitter, target: Target, type: Type, address: Term, term: Term) -> 
             e.intrinsic("void", f"masked.store.{overload(type)}.p0", term, address, _mask(type))
             return
         term = e.shuffle(element_name(type.dtype), term, None, range(type.lanes))
-    e.line(f"store {term}, {address}, align {element_size(type)}")
+    e.line(f"store {term}, {address}, align {alignment or element_size(type)}")
 
 
 def element_size(type: Type) -> int:

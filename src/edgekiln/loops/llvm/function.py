@@ -21,6 +21,7 @@ _NEAR = {
     "aarch64": range(-256, 1024),
     "riscv64": range(-2048, 2048),
     "thumb": range(-124, 1024),
+    "cuda": range(-(2**23), 2**23),
 }
 
 
@@ -43,20 +44,27 @@ class FunctionRenderer:
 
     def render(self, function: ir.Function) -> str:
         """The function's definition, from its parameter list on."""
-        for register in function.parameters:
-            self._registers[register] = Term(type_name(register.type), self._e.fresh("p"))
-        parameters = ", ".join(map(str, self._registers.values()))
-        self._begin(self._e.fresh("entry"))
-        self._e.line(f"{hints.FLOAT_MODE_SLOT} = alloca i32")
-        self._block(function.body)
-        self._e.line("unreachable")
-        hoisted = self._indices.hoisted
-        lines = (x for i, line in enumerate(self._e.lines) for x in (*hoisted.get(i, ()), line))
         alignment = 4 if self._target.system == "none" else _CACHE_LINE
         attributes = _ATTRIBUTES + _OF_128_BITS * ("xtheadvector" in self._target.requires)
         if self._target.tuned_for:
             attributes += f' "tune-cpu"="{self._target.tuned_for}"'
-        return "\n".join([f"({parameters}) {attributes} align {alignment} {{", *lines, "}"])
+        slot = f"{hints.FLOAT_MODE_SLOT} = alloca i32"
+        return self._definition(function, f"{attributes} align {alignment}", [slot], "unreachable")
+
+    def _definition(
+        self, function: ir.Function, attributes: str, first: Sequence[str], last: str
+    ) -> str:
+        for register in function.parameters:
+            self._registers[register] = Term(type_name(register.type), self._e.fresh("p"))
+        parameters = ", ".join(map(str, self._registers.values()))
+        self._begin(self._e.fresh("entry"))
+        for line in first:
+            self._e.line(line)
+        self._block(function.body)
+        self._e.line(last)
+        hoisted = self._indices.hoisted
+        lines = (x for i, line in enumerate(self._e.lines) for x in (*hoisted.get(i, ()), line))
+        return "\n".join([f"({parameters}) {attributes} {{", *lines, "}"])
 
     def _block(self, block: ir.Block) -> None:
         with self._indices.block():
@@ -130,6 +138,8 @@ class FunctionRenderer:
             case ir.Return(operand):
                 e.line(f"ret {term(operand)}")
                 self._begin(e.fresh("dead"))
+            case _:
+                raise ValueError("a CPU has no work-groups")
 
     def _term(self, operand: ir.Operand) -> Term:
         if isinstance(operand, ir.Literal):

@@ -28,8 +28,8 @@ class Halves:
 
     def __init__(self, e: Emitter, target: Target, lanes: int) -> None:
         self._e, self._lanes = e, lanes
-        self._has_instructions = target.has_half_arithmetic or bool(
-            _FEATURES_THAT_CONVERT & target.requires
+        self._has_instructions = bool(
+            target.has_half_arithmetic or target.gpu or _FEATURES_THAT_CONVERT & target.requires
         )
         self._half = vector_name("half", register_lanes(lanes))
         self._i16, self._i32, self._f32, self._flags = (

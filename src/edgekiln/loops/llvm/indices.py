@@ -24,6 +24,7 @@ class Indices:
         self._near = near
         self.type = f"i{bits}"
         """As wide as a pointer."""
+        self.hides_sums = True
         self._e = emitter
         self._known: dict[Hashable, Term] = {}
         self._shifts: dict[Hashable, dict[int, None]] = {}
@@ -100,7 +101,7 @@ class Indices:
 
         That pass would otherwise take most of LLVM's time, and sink invariant sums back into loops.
         """
-        return self._e.value(term.type, f"freeze {term}")
+        return self._e.value(term.type, f"freeze {term}") if self.hides_sums else term
 
     def _placed(self, key: Hashable, index: Expr, emit: Callable[[], Term]) -> Term:
         depth, _ = max(self._births[unknown] for unknown in index.symbols)

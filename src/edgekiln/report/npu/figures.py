@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from edgekiln import npu_compiler
-from edgekiln.backends.npu.partition import Partition
 from edgekiln.backends.npu.scheduling import Schedule
 from edgekiln.backends.npu.stripes import layer_of
 from edgekiln.backends.npu.timing import Usage
 from edgekiln.backends.npu.ways import Objective
+from edgekiln.backends.partition import Partition
 from edgekiln.errors import InputError
 from edgekiln.ir import Node
 from edgekiln.targets.npu import NPUS, MacArray, Npu

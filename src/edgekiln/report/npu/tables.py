@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from edgekiln.backends.npu.partition import Fallback
+from edgekiln.backends.partition import Fallback
 from edgekiln.report.document import Table
 from edgekiln.report.npu.figures import Cost, LayerCost, Totals, Variant
 from edgekiln.targets.npu import Npu

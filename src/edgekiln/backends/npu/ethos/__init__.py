@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from edgekiln.backends.npu.ethos.binary import Binary
 from edgekiln.backends.npu.ethos.running import Runner
-from edgekiln.backends.npu.partition import Partition
 from edgekiln.backends.npu.scheduling import Schedule, schedule
 from edgekiln.backends.npu.timing import estimate
 from edgekiln.backends.npu.ways import Objective
+from edgekiln.backends.partition import Partition
 from edgekiln.targets.npu import Npu
 
 __all__ = ["Built", "Runner", "build"]

@@ -25,9 +25,9 @@ def lower(program: Program, machine: EthosMachine) -> tuple[Binary, list[Slot]]:
     slots: list[Slot] = []
     for turn in partition.turns:
         now = max((slot.end for slot in slots), default=0)
-        if not turn.on_npu:
+        if not turn.is_offloaded:
             remaining.popleft()
-            parts.append(partition.cpu_graph(turn))
+            parts.append(partition.graph_of(turn))
             slots.append(Slot(now, now))
             continue
         lowering = _Lowering(machine, constants)
