@@ -37,7 +37,7 @@ class Halves(harness.Sketch):
 
 
 @pytest.fixture
-def s(request, monkeypatch):
+def s(request, seed, monkeypatch):
     """Each layer gets any schedule that fits, so that tuning can find no wrong one."""
     sketch = Halves(request.node.name)
 

@@ -224,7 +224,8 @@ class Job:
     def cached(self) -> Package | None:
         package = None if self.offload else cache.get(self.key())
         recorded = package.manifest.external_data if package else {}
-        return package if self.source.external_digests(recorded) == recorded else None
+        is_current = self.source.external_digests(recorded) == recorded
+        return _announced(package) if package and is_current else None
 
     def compile(self, stage: _Stage = lambda: nullcontext(lambda done, total: None)) -> Package:
         """Compile, and store the result in the cache. A refused model never enters `stage`."""
@@ -248,7 +249,7 @@ class Job:
             package, manifest=replace(package.manifest, external_data=external, recipe=facts)
         )
         cache.put(self.key(), package)
-        return package
+        return _announced(package)
 
     def require_cpu(self) -> None:
         if self.offload:
@@ -280,6 +281,15 @@ class Job:
         if self.target.gpu:  # The CPU's turns are for this one.
             inputs += (sorted(host.features()),)
         return cache.key(self.source.digest, self.source.signature, inputs, target, self.threads)
+
+
+def _announced(package: Package) -> Package:
+    m = package.manifest
+    if targets.names_a_gpu(m.target) and set(m.devices) == {"cpu"}:
+        reasons = [why for partition in m.partitions for why in partition.reasons.values()]
+        usual = f": {max(reasons, key=reasons.count)}" if reasons else ""
+        warnings.warn(f"no layer of this model runs on the GPU{usual}", stacklevel=2)
+    return package
 
 
 def _precision(precision: object, target: Target) -> str:

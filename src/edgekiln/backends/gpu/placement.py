@@ -66,7 +66,7 @@ def share_out(graph: Graph, gpu: Gpu, costs: Costs, choices: Choices) -> Partiti
     if any(_is_integer_product(node) for node in nodes):
         reasons = dict.fromkeys(nodes, "only the CPU has the exact arithmetic of a quantised model")
     if choices.allows("sharing") and not gpu.is_emulated:
-        cheaper = [node for node in _for_the_cpu(graph, reasons, costs) if node not in reasons]
+        cheaper = [node for node in quickest_for_cpu(graph, reasons, costs) if node not in reasons]
         question = f"place of {len(cheaper)} of {len(nodes)} nodes, {typical(graph.macs)} MACs"
         if cheaper and choices.pick(question, ["CPU", "GPU"]) == "CPU":
             reasons |= dict.fromkeys(cheaper, _CHEAPER)
@@ -87,9 +87,10 @@ def _lack(node: Node) -> str | None:
     return None
 
 
-def _for_the_cpu(graph: Graph, barred: Collection[Node], costs: Costs) -> list[Node]:
-    """The quickest way through the nodes in their order, where a change of side moves all that is
-    live. A run starts and ends on the CPU.
+def quickest_for_cpu(graph: Graph, barred: Collection[Node], costs: Costs) -> list[Node]:
+    """The CPU's nodes on the quickest way through the graph, which starts and ends there.
+
+    Nodes keep their order, and a change of side is taken to move all that is live.
     """
     nodes = [node for node in graph.nodes if node.inputs]
     crossings = (costs.turn_seconds + size / costs.link_bytes for size in _live_bytes(graph, nodes))

@@ -135,8 +135,8 @@ class _ContractionKernel(GridKernel):
             self._prefetch(first, ahead)
         else:
             early = []
-        self.await_earlier()
         places = self._places()
+        self.await_earlier()
         if sum(place.lanes for place in places) <= _MOST_FETCHED:
             self.fetch(places)
         self._multiply(rows, [first + i for i in range(len(early))], early)

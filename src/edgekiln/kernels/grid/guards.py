@@ -6,6 +6,7 @@ from functools import reduce
 
 import numpy as np
 
+from edgekiln.dtypes import DType
 from edgekiln.ir import Index
 from edgekiln.kernels.grid.site import GridSite
 from edgekiln.kernels.memory import Memory, lane
@@ -20,7 +21,11 @@ Limit = tuple[Dim, Dim]
 
 def all_hold(b: Builder, *limits: Limit) -> Value | None:
     """None if that is certain."""
-    doubts = [b.word(x) < b.word(end) for x, end in limits if upper(x - end) >= 0]
+
+    def narrow(index: Dim) -> Value:
+        return b.word(index).convert(DType.i32)
+
+    doubts = [narrow(x) < narrow(end) for x, end in limits if upper(x - end) >= 0]
     return reduce(Value.__and__, doubts) if doubts else None
 
 
