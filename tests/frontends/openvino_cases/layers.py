@@ -107,6 +107,13 @@ case(
     rounding=ROUNDING,
 )
 case(
+    "avg-overhang-unpadded",
+    lambda m, pad: opset(14).avg_pool(
+        m.x(1, 2, 5, 7), [2, 2], [0, 0], [0, 0], [2, 2], False, "ceil", pad
+    ),
+    pad=PADDING[:2],
+)
+case(
     "adaptive",
     lambda m, size: [
         op.adaptive_avg_pool(m.x(1, 2, 6, 7), i64(size)),
@@ -141,6 +148,13 @@ case(
 case(
     "pillow",
     lambda m, mode: resized(m, mode, cube_coeff=-0.5),
+    mode=["bilinear_pillow", "bicubic_pillow"],
+)
+case(
+    "pillow-scaled",
+    lambda m, mode: op.interpolate(
+        m.x(1, 2, 5, 7), f32([1.3, 0.6]), mode, "scales", cube_coeff=-0.5, axes=i64([2, 3])
+    ),
     mode=["bilinear_pillow", "bicubic_pillow"],
 )
 case(

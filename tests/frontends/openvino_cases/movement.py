@@ -79,6 +79,11 @@ case(
     mode=["constant", "edge", "reflect", "symmetric"],
 )
 case(
+    "pad-with-what-is-cropped",
+    lambda m, mode: op.pad(m.x(4, 3), i64([3, -2]), i64([-2, 2]), mode),
+    mode=["edge", "reflect", "symmetric"],
+)
+case(
     "reverse",
     lambda m: [
         made(1, "Reverse", m.x(2, 3), i64([1]), mode="index"),

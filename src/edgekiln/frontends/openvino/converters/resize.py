@@ -21,12 +21,18 @@ _MODES = {
     "cubic": "cubic",
     "bicubic_pillow": "cubic",
 }
+_PILLOWS_SLOPE = -0.5
 
 
 @converts("Interpolate")
 def interpolate(node: Node) -> Tensor:
     x = _padded(node)
     stretches, method = _stretches(node, x), _method(node)
+    if method.antialias:  # Pillow knows only sizes, so a scale counts as what it was rounded to.
+        stretches = {
+            a: stretching.to_size(s.extent, s.size) if s.size != 0 else s
+            for a, s in stretches.items()
+        }
     if method.rounding != "simple":
         return stretching.resize(x, stretches, method)
     # That rounds up along the axes that shrink, and down along the others.
@@ -77,6 +83,9 @@ def _method(node: Node) -> Method:
     mode, slope = given.choice("mode", _MODES), given.real("cube_coeff", -0.75)
     require(math.isfinite(slope), f"cube_coeff is {slope}")
     if mode.endswith("pillow"):
+        # The specification has it heed the coefficient, and OpenVINO on a CPU does not.
+        is_disputed = mode == "bicubic_pillow" and slope != _PILLOWS_SLOPE
+        refuse_if(is_disputed, f"a cube_coeff other than {_PILLOWS_SLOPE} is ambiguous in {mode!r}")
         return Method(_MODES[mode], slope=slope, antialias=True, exclude_outside=True)
     if node.opset < 4:
         coordinates = "align_corners" if given.flag("align_corners", True) else "asymmetric"

@@ -10,7 +10,7 @@ from edgekiln.frontends.openvino.node import Node
 from edgekiln.frontends.refusal import fixed
 from edgekiln.frontends.tensor import Tensor, apply_many
 from edgekiln.ir import TensorType, require
-from edgekiln.symbolic import lower
+from edgekiln.symbolic import lower, maximum, minimum
 
 _MASKS = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
 
@@ -66,7 +66,14 @@ def pad(node: Node) -> Tensor:
     )
     fill = node.input(3).reshape() if node.has_input(3) else x.scalar(0)
     value = fill if fill.data is None or fill.is_symbolic else fill.data.item()
-    return padding.padded(x, before, after, mode, value)
+    # Unlike ONNX's, it mirrors the whole tensor, and only then crops.
+    added, cropped = (
+        [[limit(width, 0) for width in side] for side in (before, after)]
+        for limit in (maximum, minimum)
+    )
+    return padding.padded(
+        padding.padded(x, added[0], added[1], mode, value), cropped[0], cropped[1]
+    )
 
 
 @converts("Reverse")

@@ -131,8 +131,10 @@ def max_pool(node: Node) -> list[Tensor]:
 
 @converts("AvgPool")
 def average_pool(node: Node) -> Tensor:
-    """Unless padding is excluded, the divisor is the whole window even where that overhangs it."""
-    windows, skips_padding = _pooling(node), node.attributes.flag("exclude-pad")
+    """If there is padding and it counts, so does any part of a window that overhangs it."""
+    windows, unrounded = _pooling(node), _padded(node, node.attributes.integers("kernel"))
+    has_padding = any(w.before != 0 or w.after != 0 for w in unrounded)
+    skips_padding = node.attributes.flag("exclude-pad") or not has_padding
     counted = [(0, 0) if skips_padding else (w.before, w.after) for w in windows]
     return sliding.average(node.floats(), windows, counted)
 
