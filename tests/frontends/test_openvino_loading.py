@@ -1,5 +1,6 @@
 """An OpenVINO model's names and shapes, and what is refused."""
 
+import json
 import random
 import re
 import subprocess
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import edgekiln as ek
+from edgekiln.cli import main
 from edgekiln.errors import ValuesNeeded
 from edgekiln.frontends import openvino
 from tests.frontends.openvino_cases import CASES, made
@@ -147,6 +149,32 @@ def test_every_unsupported_layer_is_listed(tmp_path):
     }
 
 
+def test_inspect_lists_the_ports_of_a_model_that_is_refused(tmp_path, capsys):
+    m = Maker()
+    x = m.given(m.normal(2, 3, 3), [ov.Dimension(1, 8), ov.Dimension(), ov.Dimension(3)])
+    odd = op.parameter([2], ov.Type.bf16, name="odd")
+    m.parameters.append(odd)
+    path = saved(m.model([op.inverse(x), op.is_nan(odd), op.abs(odd)]), tmp_path)
+    with pytest.raises(SystemExit, match="2"):
+        main(["inspect", str(path), "--json"])
+    report = json.loads(capsys.readouterr().out)
+    inputs, outputs = ([list(x.values()) for x in report[side]] for side in ("inputs", "outputs"))
+    assert inputs == [["x0", "float32", ["1..8", None, 3]], ["odd", "bf16", [2]]]
+    assert outputs == [
+        ["y0", "float32", [None, None, 3]],
+        ["y1", "bool", [2]],
+        ["y2", "bf16", [2]],
+    ]
+
+
+def test_a_coefficient_that_openvino_would_ignore_is_refused(tmp_path):
+    def build(m):
+        return op.interpolate(m.x(1, 1, 4, 4), i64([1, 1, 6, 6]), "bicubic_pillow", "sizes")
+
+    with pytest.raises(ek.UnsupportedError, match="cube_coeff"):
+        graph_of(*written(build, tmp_path))
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -201,7 +229,7 @@ ODD_TEXTS = [
     "-3",
     "99",
     "1,1",
-    "2000000000",
+    "2000000000000",
     "nan",
     "inf",
     "x",
@@ -214,7 +242,8 @@ def damaged(text, weights, numbers):
     """With another value for an attribute, another source for an edge, or another constant."""
     if weights and numbers.random() < 0.3:
         place = numbers.randrange(len(weights)) // 8 * 8
-        number = np.int64(numbers.choice([0, 1, -1, -9, 77, 2**31, 2**62])).tobytes()
+        # A size within the limits, such as 2**31, would really be allocated.
+        number = np.int64(numbers.choice([0, 1, -1, -9, 77, 2**40, 2**62])).tobytes()
         return text, (weights[:place] + number + weights[place + 8 :])[: len(weights)]
     spots = list(re.finditer(r'(?<!name=")(?<!precision=")(?<==")[^"]*', text))
     spot = numbers.choice(spots)

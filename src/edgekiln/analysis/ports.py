@@ -43,6 +43,8 @@ def declared_ports(source: Source) -> Ports:
             return _onnx_ports(source.data)
         case Format.TFLITE:
             return _tflite_ports(source)
+        case Format.OPENVINO:
+            return _openvino_ports(source.data)
         case Format.PADDLE:
             return _paddle_ports(source.data)
     model = source.bare
@@ -63,6 +65,15 @@ def _tflite_ports(source: Source) -> Ports:
         for side in (entry.inputs, entry.outputs)
     )
     return Ports(inputs, outputs)
+
+
+def _openvino_ports(data: bytes) -> Ports:
+    from edgekiln.frontends.openvino.parsing import parse
+    from edgekiln.frontends.openvino.ports import interface_of
+
+    interface = interface_of(*parse(data))
+    inputs = [Port(name, *interface.stated_input(name)) for name in interface.inputs]
+    return Ports(inputs, [Port(name, *interface.stated_output(name)) for name in interface.outputs])
 
 
 def _paddle_ports(data: bytes) -> Ports:

@@ -12,7 +12,7 @@ from edgekiln.frontends.model import DeclaredInput
 from edgekiln.frontends.openvino import storage
 from edgekiln.frontends.openvino.attributes import integer
 from edgekiln.frontends.openvino.parsing import Layer, Network, Output, reading
-from edgekiln.frontends.refusal import refuse_if
+from edgekiln.frontends.refusal import Unsupported, refuse_if
 from edgekiln.ir import Shape, require
 from edgekiln.symbolic import lower, upper
 
@@ -25,6 +25,19 @@ class Bounds(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.least}..{'' if self.most is None else self.most}"
+
+    @property
+    def stated(self) -> int | str | None:
+        if self.least == self.most:
+            return self.least
+        return None if self == (0, None) else str(self)
+
+
+class Stated(NamedTuple):
+    """What the file says of a port, even one whose type cannot be compiled."""
+
+    element_type: str | None
+    shape: list[int | str | None] | None
 
 
 @dataclass(frozen=True)
@@ -54,6 +67,23 @@ class Interface:
         largest = tuple(most for _, most in bounds if most is not None)
         default = largest if len(largest) == len(shape) else None
         return DeclaredInput(name, self.input_dtype(name), shape, default)
+
+    def stated_input(self, name: str) -> Stated:
+        try:
+            element_type = self.input_dtype(name).value
+        except Unsupported:
+            element_type = self.inputs[name].attributes.text("element_type")
+        bounds = self.bounds(name)
+        return Stated(element_type, None if bounds is None else [x.stated for x in bounds])
+
+    def stated_output(self, name: str) -> Stated:
+        """The file does not tell a scalar from a tensor of open rank."""
+        port = self.outputs[name].port
+        try:
+            element_type = self.output_dtype(name, storage.element_type(port.precision)).value
+        except Unsupported:
+            element_type = port.precision.lower()
+        return Stated(element_type or None, [None if x < 0 else x for x in port.dims] or None)
 
     def bounds(self, name: str) -> list[Bounds] | None:
         """None if even the rank is open."""
