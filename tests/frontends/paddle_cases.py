@@ -30,7 +30,7 @@ def resizes(x):
     results.append(F.interpolate(x, [5, 6], mode="nearest", data_format="NHWC"))
     results.append(F.interpolate(x[0], [13], mode="linear", data_format="NCW"))
     results.append(F.interpolate(x.unsqueeze(0), [3, 9, 5], mode="trilinear", data_format="NCDHW"))
-    for size in {"size": [11, 5]}, {"scale_factor": 2}, {"scale_factor": [0.5, 1.7]}:
+    for size in {"size": [11, 5]}, *({"scale_factor": s} for s in (2, 1.1, [0.5, 1.7])):
         results.append(F.interpolate(x, mode="nearest", **size))
         results.append(F.interpolate(x, mode="bilinear", align_mode=1, **size))
         for mode in "bilinear", "bicubic":

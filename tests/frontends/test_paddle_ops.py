@@ -201,6 +201,13 @@ def test_a_size_may_be_another_tensors_shape(tmp_path):
     check(p.fetch(p.op("bilinear_interp_v2", X=small, OutSize=size, **RESIZE)), tmp_path)
 
 
+@pytest.mark.parametrize("kind", ["nearest", "bilinear", "bicubic"])
+def test_a_scale_that_changes_no_size_changes_nothing(kind):
+    p, arguments = Pdmodel(), RESIZE | {"scale": np.float32([1.1, 1.1])}
+    p.fetch(p.op(f"{kind}_interp_v2", X=p.input(X), **arguments))
+    assert_all_match(p.evaluate(), [X])
+
+
 def test_both_formats_give_the_same(tmp_path):
     old = convnet()
     expected = run_openvino(old.save(tmp_path / "m"), old.feeds)

@@ -28,6 +28,8 @@ def interpolate(node: Node) -> Tensor:
     x = node.channels_first(node.input())
     stretches = dict(enumerate(_stretches(node, x.shape[2:]), 2))
     method = _method(node)
+    if all(stretch.size == stretch.extent for stretch in stretches.values()):
+        return node.input()  # Paddle copies it, even if the scales are not 1.
     if method[:2] == ("cubic", "pytorch_half_pixel"):  # Paddle then samples outside the map.
         is_shrunk = any(stretch.size == 1 != stretch.extent for stretch in stretches.values())
         refuse_if(is_shrunk, "bicubic resizing to a single cell needs align_corners")
