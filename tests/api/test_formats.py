@@ -140,6 +140,19 @@ def test_a_folder_stands_for_its_one_model():
     assert refusal("reader_v2.0").endswith("name one of them: inference.json, other.onnx")
 
 
+@pytest.mark.parametrize("name", ["model.xml", "model.json"])
+def test_a_folder_whose_model_lacks_its_weights_says_so(name):
+    constant = '<layer id="0" name="c" type="Const" version="opset1"><data offset="0" size="4"/>'
+    result = '<layer id="1" name="y" type="Result" version="opset1"><input><port id="0"/></input>'
+    xml = f"""<?xml version="1.0"?><net version="11"><layers>
+        {constant}<output><port id="0"/></output></layer>{result}</layer></layers>
+        <edges><edge from-layer="0" from-port="0" to-layer="1" to-port="0"/></edges></net>"""
+    written(f"saved/{name}", xml.encode() if name.endswith("xml") else convnet_in_pir().encoded())
+    written("saved/labels.xml", b'<?xml version="1.0"?><network/>')
+    written("saved/other.bin")
+    assert refusal("saved").startswith(f"saved/{name}: its weights are missing")
+
+
 def test_the_cache_tells_weights_apart():
     first, second = convnet(seed=1), convnet(seed=2)
     assert first.encoded() == second.encoded()

@@ -40,6 +40,8 @@ _MARKS = {
     Format.OPENVINO: rb"(\xef\xbb\xbf)?\s*<(\?xml|net)",
     Format.PADDLE: rb'\n.{1,5}\x08\x00\x10\xff{9}\x01|\s*\{\s*"base_code"',
 }
+_OPENINGS = {".xml": b"<net ", ".json": b'"base_code"'}
+_OPENING_BYTES = 256
 
 
 def recognise(contents: Contents, path: Path | None = None) -> Format:
@@ -97,8 +99,14 @@ def model_in(folder: Path) -> Path:
 
 
 def _is_model(path: Path) -> bool:
-    """Other things than models are kept as JSON and XML, but without weights beside them."""
+    """Other things are kept as JSON and XML too, and a model's weights may be missing."""
     suffix = path.suffix.lower()
-    if suffix in (".json", ".xml"):
-        return path.with_suffix(SUFFIXES[suffix].weights_suffix or suffix).exists()
-    return suffix in SUFFIXES
+    if suffix not in _OPENINGS:
+        return suffix in SUFFIXES
+    if path.with_suffix(SUFFIXES[suffix].weights_suffix or suffix).exists():
+        return True
+    try:
+        with path.open("rb") as file:
+            return _OPENINGS[suffix] in file.read(_OPENING_BYTES)
+    except OSError:
+        return False
