@@ -120,6 +120,19 @@ def test_inner_tensors_are_kept_only_on_request():
         allocated(ours).get_tensor(HIDDEN)
 
 
+def test_an_output_may_be_resized_along_with_the_input():
+    x = floats(5, 3)
+
+    def program(litert):
+        interpreter = opened(litert)
+        interpreter.resize_tensor_input(INPUT, [5, 3])
+        interpreter.resize_tensor_input(OUTPUT, [5, 4])
+        interpreter.allocate_tensors()
+        yield invoked(interpreter, x)
+
+    agree(program)
+
+
 def streamed(litert, data, x):
     interpreter = allocated(litert, data)
     yield from (invoked(interpreter, x) for _ in range(3))

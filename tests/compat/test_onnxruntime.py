@@ -64,6 +64,19 @@ def test_published_interfaces_are_described_alike(name):
     assert interface(ours.InferenceSession(path)) == interface(onnxruntime.InferenceSession(path))
 
 
+@pytest.mark.parametrize("gain", [np.array(2, np.float32), np.float32([2]), [[2.0]]])
+def test_a_scalar_may_come_with_axes(gain):
+    data = model([node("Mul", "x gain", "y")], {"x": (2, 3), "gain": ()}, {}, "y")
+    feed = {"x": X, "gain": gain}
+    agree(lambda ort: ort.InferenceSession(data.SerializeToString()).run(None, feed))
+
+
+def test_numpy_reads_a_value():
+    agree(lambda ort: [np.asarray(ort.OrtValue.ortvalue_from_numpy(X))])
+    value = ours.OrtValue.ortvalue_from_numpy(X)
+    assert np.shares_memory(np.asarray(value), X) and not np.shares_memory(np.array(value), X)
+
+
 def test_a_shape_may_be_filled_in_by_its_reader():
     session = ours.InferenceSession(OPEN)
     session.get_inputs()[0].shape[0] = 1

@@ -57,6 +57,8 @@ class Subgraph:
         ]
 
     def resize(self, index: int, shape: Sequence[int], is_strict: bool) -> None:
+        if index not in self.inputs and index in self.outputs:
+            return  # Many programs resize these too, though the inputs decide their shapes.
         if index not in self.inputs:
             raise bad_value(f"tensor {index} is not an input; those are {self.inputs}")
         sizes, info = np.array(shape, np.int32), self._infos[index]

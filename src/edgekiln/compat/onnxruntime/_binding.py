@@ -47,6 +47,9 @@ class OrtValue:
     def numpy(self) -> Array:
         return self._array
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self._array, dtype, copy=copy)
+
     def update_inplace(self, data: Array | OrtValue) -> None:
         array = data.numpy() if isinstance(data, OrtValue) else data
         if (array.dtype, array.size) != (self._array.dtype, self._array.size):

@@ -176,6 +176,7 @@ class _Code:
 
     def __init__(self, job: Job) -> None:
         self._dtypes = {x.name: x.dtype.numpy for x in job.source.model.inputs}
+        self._scalars = [x.name for x in job.source.model.inputs if x.shape == ()]
         self._run: Callable[[Mapping[str, object]], dict[str, Array]] = _jobs.adaptive(job).run
         if not job.open_inputs():
             with suppress(ValuesNeeded):
@@ -186,7 +187,11 @@ class _Code:
             raise InputError(f"the feed must be a dict of arrays, not {type(feed).__name__}")
         for value in feed.values():
             if type(value) is not np.ndarray:
-                return self._run({name: self._tensor(name, x) for name, x in feed.items()})
+                feed = {name: self._tensor(name, x) for name, x in feed.items()}
+                break
+        for name in self._scalars:  # onnxruntime does not check their ranks, so programs give [x].
+            if isinstance(x := feed.get(name), np.ndarray) and x.ndim and x.size == 1:
+                feed = {**feed, name: x.reshape(())}
         return self._run(feed)
 
     def _tensor(self, name: str, value: Any) -> object:
