@@ -142,3 +142,9 @@ def test_a_damaged_file_gets_one_message(save, capfd):
         with pytest.raises(ek.ModelError, match=r"net\.pt2"):
             ek.compile(path)
     assert "Traceback" not in capfd.readouterr().err
+
+
+def test_an_operator_with_side_effects_is_refused_by_name(save):
+    path = save(Function(torch.linalg.inv), torch.eye(3))
+    with pytest.raises(ek.UnsupportedError, match=r"linalg_check_errors.*raise an error"):
+        ek.compile(path)

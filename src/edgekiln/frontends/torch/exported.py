@@ -14,6 +14,7 @@ from unittest import mock
 
 import torch
 from torch._export.utils import _get_shape_env_from_gm
+from torch._higher_order_ops.effects import with_effects
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as trees
 
@@ -108,6 +109,9 @@ def _arguments(program: Any) -> tuple[dict[str, Port], dict[Any, Any], list[Any]
 
 def _results(program: Any, names: Sequence[str]) -> dict[str, Port]:
     specs = program.graph_signature.output_specs
+    if effects := program.graph.find_nodes(op="call_function", target=with_effects):
+        reason = "it may print or raise an error, which is not supported"
+        raise UnsupportedError([Refusal(x.name, str(x.args[1]), reason) for x in effects])
     if changed := [x for x in specs if x.kind != OutputKind.USER_OUTPUT]:
         reason = "a run changes it, and models keep no state; make it an input and an output"
         raise UnsupportedError([Refusal(str(x.target), "mutation", reason) for x in changed])
