@@ -1,4 +1,4 @@
-"""Check this machine's GPU against the CPU, and time it beside PyTorch with cuDNN and CUDA graphs."""
+"""Check this machine's GPU against the CPU, and time it beside PyTorch with CUDA graphs."""
 
 import argparse
 import importlib.util

@@ -42,8 +42,8 @@ def test_inspect_prints_what_the_driver_gets(cli):
 
 def test_compare_and_bench(cli):
     need_opencl()
-    report = cli(f"compare net.onnx x.npy {WHOLLY} --json").json()
-    assert report["passed"] and len(report["layers"]) == 2
+    report = cli(f"compare net.onnx --input x.npy {WHOLLY} --json").json()
+    assert report["passed"] and {x["tensor"] for x in report["layers"]} == {"b", "y"}
     report = cli(f"bench net.onnx {WHOLLY} --json").json()
     assert report["gpu"] and report["peak_gmacs_per_second"] > 0
     assert all(x["ms"] > 0 and x["device"] == "opencl" for x in report["layers"])
@@ -71,8 +71,8 @@ def test_a_package_prefers_a_gpu_that_is_here(cli, ranked):
     ("line", "cause"),
     [
         ("export net.onnx -o out --name net", "is a GPU"),
-        ("run net.onnx x.npy --ram 1MiB", "is a GPU"),
-        ("run net.onnx x.npy --precision bf16", "use 'fp16'"),
+        ("run net.onnx x.npy -o y.npz --ram 1MiB", "is a GPU"),
+        ("run net.onnx x.npy -o y.npz --precision bf16", "use 'fp16'"),
         ("bench net.onnx --mode throughput", "is a GPU"),
     ],
 )
@@ -93,6 +93,16 @@ def test_what_is_only_for_cpus_is_refused(cli, line, cause):
 def test_a_missing_device_says_what_to_install(target, hidden, settings, advice):
     need_opencl()
     program = f"import sys; sys.modules[{hidden!r}] = None; from edgekiln.cli import main; main()"
-    command = [sys.executable, "-c", program, "run", "net.onnx", "x.npy", "--target", target]
+    command = [
+        sys.executable,
+        "-c",
+        program,
+        "run",
+        "net.onnx",
+        "x.npy",
+        "-oy.npz",
+        "--target",
+        target,
+    ]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert done.returncode == 2 and advice in done.stderr and len(done.stderr.splitlines()) == 1

@@ -149,7 +149,7 @@ def test_a_forked_child_is_told_why_it_cannot_run(shuttled):
 def test_a_newer_plan_is_refused(shuttled):
     package = harness.build(shuttled.graph(), SMALL)
     newer = replace(package, code=package.code.replace(b'"version": 1', b'"version": 2'))
-    with pytest.raises(ModelError, match="version 2.*newer edgekiln"):
+    with pytest.raises(ModelError, match=r"version 2.*newer edgekiln"):
         Turns.of(newer)
 
 

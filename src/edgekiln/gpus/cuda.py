@@ -75,7 +75,7 @@ class CudaSession:
         pinned = int(_call(cu.cuMemAllocHost, max(staged, 1)))
         block = (ctypes.c_uint8 * staged).from_address(pinned)
         self._release(block, cu.cuMemFreeHost, pinned)
-        self.staging: Array = np.frombuffer(block, np.uint8)
+        self.staging: Array = np.ctypeslib.as_array(block)
 
     def write(self, offset: int, data: Array) -> None:
         self._copy(cu.cuMemcpyHtoDAsync, self._memory + offset, data.ctypes.data, data.nbytes)
@@ -87,7 +87,7 @@ class CudaSession:
 
     def prepare(self, commands: Sequence[Command]) -> Callable[[], None]:
         def enqueue() -> None:
-            for before, command in pairwise([None, *commands]):
+            for before, command in zip([None, *commands], commands, strict=False):
                 if isinstance(command, Copy):
                     self._stage(command)
                 else:

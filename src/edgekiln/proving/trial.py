@@ -44,6 +44,7 @@ def trial(target: Target, i: Instruction) -> Trial:
         frozenset({"winograd", "strassen"}), precision=i.left.name if i.left.is_float else "fp32"
     )
     program = compile_graph(graph, replace(target, instructions=(i, *others)), 1, choices=choices)
+    assert isinstance(program, Program)
     return Trial(program, inputs, ir.evaluate(graph, list(inputs.values())))
 
 

@@ -81,7 +81,7 @@ class GpuRunner:
         if observe is None:
             return self._take_turns(inputs, self._run_cpu, self._run_gpu)
         observe(0, lambda layer: np.empty(0))
-        on_cpu, on_gpu = (partial(x, observe) for x in (self._observe_cpu, self._observe_gpu))
+        on_cpu, on_gpu = partial(self._observe_cpu, observe), partial(self._observe_gpu, observe)
         return self._take_turns(inputs, on_cpu, on_gpu)
 
     def layer_seconds(self, inputs: Mapping[str, Array]) -> list[float]:

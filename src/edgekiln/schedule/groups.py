@@ -5,8 +5,9 @@ registers. A work-group is teams side by side, and *slices* of those that each t
 depth, which is how a layer with few results still fills the device.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import product
 from math import ceil
 from typing import NamedTuple
@@ -93,7 +94,8 @@ class Tiling:
         return f"tile {self.team_rows}×{self.team_channels}{name}, teams {teams}"
 
 
-def ranked_tilings(p: Product, gpu: Gpu) -> list[Tiling]:
+@lru_cache(1024)
+def ranked_tilings(p: Product, gpu: Gpu) -> Sequence[Tiling]:
     return sorted(tilings(p, gpu), key=lambda t: cycles(p, t, gpu))[:_CANDIDATES]
 
 
@@ -157,6 +159,8 @@ def work(p: Product, t: Tiling, gpu: Gpu) -> Work:
     weight_loads = t.width if t.instruction else t.run * ceil(t.width * p.element_bytes / 16)
     step = loads * (8 if p.is_padded else 1) + weight_loads + products
     instructions = steps * step + t.sums * (6 / t.slices + (t.slices > 1)) + 10 * t.fragments
+    lines: float
+    stores: float
     if t.instruction:
         lines, stores = loads * t.fragment_rows + weight_loads * 4, t.fragments * 8
     else:

@@ -129,5 +129,5 @@ def _fallbacks(reasons: Mapping[Node, str]) -> Iterator[Fallback]:
         for name in node.origins or ("",):
             by_name[name].append(node)
     for name, nodes in by_name.items():
-        reason = next((x for node in nodes if (x := _lack(node))), reasons[nodes[0]])
+        reason = next((reasons[node] for node in nodes if _lack(node)), reasons[nodes[0]])
         yield Fallback(name, reason, sum(upper(node.macs) for node in nodes))

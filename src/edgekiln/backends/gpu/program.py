@@ -17,6 +17,7 @@ from edgekiln.loops.grid import ALIGNMENT
 from edgekiln.package import Layer, Location, Manifest, Package, Partition, Tensor, abi, allocate
 from edgekiln.package.turns import CpuTurn, GpuTurn, KernelCall, Turns
 from edgekiln.schedule import Compute, aligned, assign_storage
+from edgekiln.symbolic import Dim
 from edgekiln.targets import Target
 
 
@@ -139,8 +140,8 @@ def _steps(graph: Graph) -> Sequence[Compute]:
 
 def _call(kernel: Written, graph: Graph, whole: Graph, memory: DeviceMemory) -> KernelCall:
     places = ((memory.offset(graph, x.buffer) + x.offset) // ALIGNMENT for x in kernel.arguments)
-    arguments = *(unknown.dim for unknown in whole.symbols), *places
-    return KernelCall(kernel.name, kernel.groups, kernel.items, arguments)
+    sizes: list[Dim] = [unknown.dim for unknown in whole.symbols]
+    return KernelCall(kernel.name, kernel.groups, kernel.items, (*sizes, *places))
 
 
 def _layer(kernel: Written, graph: Graph, memory: DeviceMemory) -> Layer:

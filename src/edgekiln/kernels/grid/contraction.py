@@ -272,7 +272,7 @@ class MatMulKernel(_ContractionKernel):
 
     def write(self) -> str:
         left, right = self.anchor.inputs
-        self._batches = left.shape[:-2], right.shape[:-2]
+        self._own_stacks = left.shape[:-2], right.shape[:-2]
         apart = max((a + 1 for a, dim in enumerate(right.shape[:-2]) if dim != 1), default=0)
         self._stack, self._lines = self.shape[:apart], self.shape[apart:-1]
         self.matrices, self.rows = product(self._stack), product(self._lines)
@@ -282,14 +282,14 @@ class MatMulKernel(_ContractionKernel):
 
     def data_at(self, matrix: Dim, row: Dim, tap: Dim, k: Dim) -> tuple[Index, list[Limit]]:
         *batch, line, _ = self.result_at(matrix, row, 0)
-        return (*broadcast_index(tuple(batch), self._batches[0]), line, k), []
+        return (*broadcast_index(tuple(batch), self._own_stacks[0]), line, k), []
 
     def weight_at(self, matrix: Dim, tap: Dim, k: Dim, channel: Dim) -> Index:
-        return *broadcast_index(self.result_at(matrix, 0, 0)[:-2], self._batches[1]), k, channel
+        return *broadcast_index(self.result_at(matrix, 0, 0)[:-2], self._own_stacks[1]), k, channel
 
     def result_at(self, matrix: Dim, row: Dim, channel: Dim) -> Index:
         return *unflatten(matrix, self._stack), *unflatten(row, self._lines), channel
 
     def arranged(self, weights: Array, matrix: Dim) -> tuple[Array, Dim]:
-        own = flatten(self.weight_at(matrix, 0, 0, 0)[:-2], self._batches[1])
+        own = flatten(self.weight_at(matrix, 0, 0, 0)[:-2], self._own_stacks[1])
         return weights.reshape(-1, *weights.shape[-2:]).transpose(0, 2, 1), own

@@ -22,7 +22,7 @@ _USUAL_ITEMS = 128
 class Place(NamedTuple):
     """Where a vector of the result goes, if the `limits` hold. The index is valid even if not."""
 
-    index: Index
+    at: Index
     lanes: int
     limits: Sequence[Limit] = ()
 
@@ -77,13 +77,13 @@ class GridKernel(Fusion, ABC):
         if any(isinstance(node.op, Checked) for node in self.op.body.nodes):
             for place, vector in zip(places, vectors, strict=True):
                 with only_if(self.b, *place.limits):
-                    self.result.store(place.index, self._finished(place, vector, {}))
+                    self.result.store(place.at, self._finished(place, vector, {}))
             return
         held = dict(self._fetched)
         results = [self._finished(*pair, held) for pair in zip(places, vectors, strict=True)]
         for place, result in zip(places, results, strict=True):
             with only_if(self.b, *place.limits):
-                self.result.store(place.index, result)
+                self.result.store(place.at, result)
 
     def _finished(self, place: Place, vector: Value, held: Held) -> Value:
         """The sums of a layer of halves are f32, and reach its epilogue unrounded."""
@@ -92,4 +92,4 @@ class GridKernel(Fusion, ABC):
         for node in self.op.body.nodes:
             if node.op == Cast(DType.f32) and node.inputs == (own,):
                 known[node.result] = vector.convert(DType.f32)
-        return self._computed(self.output, [place.index], place.lanes, known, held)
+        return self._computed(self.output, [place.at], place.lanes, known, held)

@@ -175,9 +175,13 @@ class FunctionRenderer:
             self._block(loop.body)
             self._variables[counter] = e.binary("add nuw nsw", self._variables[counter], one)
             again = e.value("i1", f"icmp ne {self._variables[counter]}, {count.name}")
-            last = self._jump(f"br {again}, label {head}, label {after}")
+            last = self._jump(f"br {again}, label {head}, label {after}{self._remark(loop)}")
         del entry.variables[counter]
         self._join(after, [last] if is_certain else [entry, last], entry)
+
+    def _remark(self, loop: ir.For) -> str:
+        """Metadata for the branch that closes it."""
+        return ""
 
     def _forever(self, loop: ir.Forever) -> None:
         head, after = self._e.fresh("forever"), self._e.fresh("after")

@@ -70,6 +70,13 @@ class _KernelRenderer(FunctionRenderer):
             case _:
                 super()._statement(statement)
 
+    def _remark(self, loop: ir.For) -> str:
+        """The assembler would unroll a fixed loop whole, and hoist its loads until it spills."""
+        if not isinstance(loop.count, int):
+            return ""
+        self._declarations["!0"] = '!0 = distinct !{!0, !{!"llvm.loop.unroll.disable"}}'
+        return ", !llvm.loop !0"
+
     def _access(
         self, whole: ir.Type, pointer: ir.Operand, offset: Dim, run: range
     ) -> tuple[ir.Type, Term, int]:
