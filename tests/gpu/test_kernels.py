@@ -153,6 +153,13 @@ def test_long_rows_meet_in_local_memory(s, machine):
     assert not any(kernel.endswith("slices 1") for kernel in check(s, machine))
 
 
+@pytest.mark.machines({"small": MACHINES["small"]})
+def test_angles_of_any_size_need_no_f64(s, machine):
+    x = s.given(np.float32([0, -1e-20, 0.5, -3, 80, 65536, 2**40, -3e38, np.inf, np.nan]))
+    s.keep(*(s.map(name, x) for name in ("sin", "cos", "tan")))
+    check(s, machine, rtol=1e-6)
+
+
 def test_misaligned_views(s, machine):
     dtype = s.pick(DType.f32, DType.u8, DType.i64, DType.f16)
     x = s.data(3, 37, dtype=dtype)

@@ -176,6 +176,8 @@ class Fusion:
                 known[value], is_fine = map(vector, value.operands)
                 with self.b.when(~is_fine.all()):
                     self.site.fail(value.op.message)
+            elif isinstance(value.op, Map) and value.op.function in self.target.built_in_functions:
+                known[value] = vector(value.operands[0]).apply(value.op.function)
             elif value in self._tame_shifts:
                 x, count = map(vector, value.operands)
                 known[value] = x.apply("shr", count)

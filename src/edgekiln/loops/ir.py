@@ -50,6 +50,7 @@ class Compute:
     equal less less_equal: false for NaN. select: condition, yes, no. fma: a * b + c,
     rounded once where the target can.
     neg abs sqrt floor ceil round: on floats; round goes to even.
+    sin cos tan: on f32, where they are among a target's `built_in_functions`.
     convert: to the result's type, as the graph's Cast does. reinterpret: the same bits.
     truncate, nearest: a float that is known to fit, to an integer.
     mul_high: as the graph's function.

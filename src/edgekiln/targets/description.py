@@ -140,6 +140,8 @@ class Target:
     is_opt_in: bool = False
     """Whether its code has never been executed, so that only its name selects it."""
     gpu: Gpu | None = None
+    built_in_functions: tuple[str, ...] = ()
+    """The elementwise functions that are taken from its language, and not from `loops.maths`."""
 
     @property
     def triple(self) -> str:

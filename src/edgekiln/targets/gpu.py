@@ -29,7 +29,10 @@ def _cuda(capability: int, ptx: int) -> Target:
 
 
 # Within the limits of Mali, Adreno and PowerVR, so that a package built anywhere suits them all.
-OPENCL = _target("opencl", "opencl", Gpu(4, 64, 128, 16 * KIB, registers=64))
+OPENCL = replace(
+    _target("opencl", "opencl", Gpu(4, 64, 128, 16 * KIB, registers=64)),
+    built_in_functions=("sin", "cos", "tan"),  # Ours reduce their angles in f64.
+)
 _LEVELS = {70: _cuda(70, 63), 80: _cuda(80, 70), 90: _cuda(90, 78)}
 TARGETS = {x.name: x for x in (OPENCL, replace(_LEVELS[80], name="cuda"), *_LEVELS.values())}
 

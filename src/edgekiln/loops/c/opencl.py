@@ -1,6 +1,5 @@
 """Renders kernels as OpenCL C 1.2, with no extension. Arithmetic is on scalars, as in C."""
 
-import re
 from collections.abc import Mapping
 
 from edgekiln.dtypes import DType
@@ -47,21 +46,23 @@ static inline ushort convert_f32_f16(float x)
 }
 #endif"""
 
+_BUILT_IN = {"abs": "fabs", "round": "rint"} | {
+    name: name for name in ("sqrt", "floor", "sin", "cos", "tan")
+}
 # Each is one expression, and no compiler may contract across those. The built-in `fma` must round
 # once, which is slow where no instruction does.
 _DEFINED = {
     "mul_f32": "float mul_f32(float a, float b) { return a * b; }",
     "fma_f32": "float fma_f32(float a, float b, float c) { return a * b + c; }",
-    "abs_f32": "float abs_f32(float x) { return fabs(x); }",
-    "sqrt_f32": "float sqrt_f32(float x) { return sqrt(x); }",
-    "floor_f32": "float floor_f32(float x) { return floor(x); }",
-    "round_f32": "float round_f32(float x) { return rint(x); }",
     "accumulate_i32": "int accumulate_i32(int a, int b) { return add_i32(a, b); }",
+} | {
+    f"{ours}_f32": f"float {ours}_f32(float x) {{ return {theirs}(x); }}"
+    for ours, theirs in _BUILT_IN.items()
 }
-_GIVEN = re.compile(
-    r"load_from|store_in|convert_f16_f32|convert_f32_f16|fabs|sqrt|floor|rint"
-    r"|barrier|get_group_id|get_local_id|reqd_work_group_size|aligned"
-)
+_GIVEN = {
+    *("load_from", "store_in", "convert_f16_f32", "convert_f32_f16", *_BUILT_IN.values()),
+    *("barrier", "get_group_id", "get_local_id", "reqd_work_group_size", "aligned"),
+}
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
 
 
@@ -73,9 +74,11 @@ def program_source(kernels: Mapping[str, str]) -> str:
     """Rendered kernels, after the helpers that they use."""
 
     def definition(name: str) -> str:
+        if "f64" in name.split("_"):  # PoCL would take it, and a board's compiler would not.
+            raise ValueError(f"OpenCL C has no {name!r} without an extension")
         if name in _DEFINED:
             return f"EDGEKILN_INLINE {_DEFINED[name]}"
-        return "" if _GIVEN.fullmatch(name) else kernels.get(name) or helpers.definition(name)
+        return "" if name in _GIVEN else kernels.get(name) or helpers.definition(name)
 
     small = (x for name, x in reached_from(kernels, definition).items() if name not in kernels)
     return "\n\n".join([_PREAMBLE, "\n".join(filter(None, small)), *kernels.values()]) + "\n"
