@@ -170,13 +170,15 @@ def test_misaligned_views(s, machine):
 
 def test_a_failed_check_ends_one_run_and_not_the_next(s, machine):
     y = s.apply(ops.MatMul(), s.data(3, 8), s.constant(np.ones((8, 5), np.float32)))
-    s.keep(s.apply(ops.Checked("too small"), y, s.map("less", s.map("neg", y), -1)))
+    y = s.apply(ops.Checked("too small"), y, s.map("less", s.map("neg", y), -1))
+    y = s.apply(ops.Reduce("max", (0,)), y)
+    s.keep(s.apply(ops.Checked("a consequence"), y, s.map("less", s.map("neg", y), 0)))
     package = harness.build(s.graph(), machine)
     harness.need_emulator(package.manifest)
     runner, ones = harness.runtime.load(package), np.ones((3, 8), np.float32)
     with pytest.raises(InputError, match="too small"):
         runner.run({"x0": -ones})
-    assert [x.tolist() for x in runner.run({"x0": ones}).values()] == [[[8.0] * 5] * 3]
+    assert [x.tolist() for x in runner.run({"x0": ones}).values()] == [[[8.0] * 5]]
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ class Kernels:
         self._target, self._symbols, self._choices = target, symbols, choices
         self.sources = Sources(target)
         self.faults: dict[str, int] = {}
-        """A check that fails leaves its number at the start of the memory."""
+        """The first check to fail leaves its number at the start of the memory. The rest go on."""
 
     def write(self, step: Compute) -> Written:
         b, failures = Builder(POINTER), []
@@ -42,7 +42,8 @@ class Kernels:
 
         def fail(message: str) -> None:
             failures.append(self.faults.setdefault(message, len(self.faults) + 1))
-            b.store(b.parameters[0], 0, b.literal(failures[-1], DType.i32))
+            with b.when(b.load(b.parameters[0], 0, DType.i32).equals(0)):
+                b.store(b.parameters[0], 0, b.literal(failures[-1], DType.i32))
 
         assert isinstance(step.op, Fused)
         site = GridSite(b, self._target, self._choices, fail)
