@@ -11,6 +11,7 @@ import pytest
 
 import edgekiln as ek
 from edgekiln import gpus
+from edgekiln.zoo import resnet
 from tests.frontends.onnx_models import model, node, random
 from tests.gpu.machines import need_opencl
 
@@ -47,6 +48,15 @@ def test_compare_and_bench(cli):
     report = cli(f"bench net.onnx {WHOLLY} --json").json()
     assert report["gpu"] and report["peak_gmacs_per_second"] > 0
     assert all(x["ms"] > 0 and x["device"] == "opencl" for x in report["layers"])
+
+
+def test_demo_times_a_gpu(cli, monkeypatch):
+    need_opencl()
+    nodes = [node("ReduceMax", "x", "a", axes=[2, 3], keepdims=0), node("MatMul", "a w", "y")]
+    small = model(nodes, {"x": (1, 3, 224, 224)}, {"w": random(3, 1000)}, opset=13)
+    monkeypatch.setattr(resnet, "build", lambda repository: small)
+    monkeypatch.setattr(resnet, "class_names", lambda: ["cat"] * 1000)
+    assert " ms on opencl" in cli("demo --target opencl").out
 
 
 def test_tuning_records_name_the_device(cli):

@@ -10,7 +10,7 @@ from edgekiln.api.job import Job
 from edgekiln.cli import options, progress, running
 from edgekiln.cli.output import print_json, say, table
 from edgekiln.files import check_writable, writing
-from edgekiln.runtime import Executable
+from edgekiln.runtime.remote import Emulator
 from edgekiln.wording import counted
 
 
@@ -49,7 +49,7 @@ def demo(
     progress.note("Running")
     results = runner.run(inputs)
     top = list(zip(results["classes"].tolist(), results["scores"].tolist(), strict=True))
-    median_ms = 1e3 * latency(runner, inputs).median if isinstance(runner, Executable) else None
+    median_ms = None if isinstance(runner, Emulator) else 1e3 * latency(runner, inputs).median
 
     if json:
         print_json(
