@@ -41,6 +41,10 @@ def test_inspect_prints_what_the_driver_gets(cli):
     assert ".target sm_90" in cli("inspect net.onnx --target cuda-sm90 --without sharing --asm").out
 
 
+def test_inspect_prints_the_graph_of_the_gpus_turn_though_the_cpu_ends(cli, ranked):
+    assert "product" in cli(f"inspect ranked.onnx {WHOLLY} --ir").out
+
+
 def test_compare_and_bench(cli):
     need_opencl()
     report = cli(f"compare net.onnx --input x.npy {WHOLLY} --json").json()

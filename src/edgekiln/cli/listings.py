@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from edgekiln.api.job import Job
+from edgekiln.backends import cpu
 from edgekiln.cli import progress
 from edgekiln.compiler import compile_graph
 from edgekiln.dtypes import Array
@@ -34,8 +35,9 @@ def listings(job: Job, forms: Collection[str], folder: Path | None) -> dict[str,
             after_pass,
             choices=job.choices,
         )
+        turns = () if isinstance(program, cpu.Program) else program.graphs
         render = {
-            "ir": lambda: to_text(latest, store={}),
+            "ir": lambda: "\n".join(to_text(graph, store={}) for graph in turns or [latest]),
             "llvm": program.source,
             "asm": program.assembly,
         }

@@ -25,6 +25,8 @@ from edgekiln.targets import Target
 class Program:
     package: Package
     sources: Sources
+    graphs: tuple[Graph, ...]
+    """The GPU's turns, as scheduled."""
 
     def source(self) -> str:
         return self.sources.source()
@@ -116,7 +118,7 @@ def generate(
         constants=(),
         faults=tuple(kernels.faults),
     )
-    return Program(Package(manifest, plan.encoded(), weights), kernels.sources)
+    return Program(Package(manifest, plan.encoded(), weights), kernels.sources, tuple(steps))
 
 
 def _sizes_input(shares: Shares) -> Value:
