@@ -11,6 +11,7 @@ import pytest
 
 import edgekiln as ek
 from edgekiln import gpus
+from edgekiln.package import kiln
 from edgekiln.zoo import resnet
 from tests.frontends.onnx_models import model, node, random
 from tests.gpu.machines import need_opencl
@@ -70,11 +71,19 @@ def test_tuning_records_name_the_device(cli):
     assert gpus.find("opencl").facts.name in Path("records.json").read_text()
 
 
-def test_a_package_prefers_a_gpu_that_is_here(cli, ranked):
+def test_a_package_prefers_a_gpu_that_is_here(cli, ranked, monkeypatch):
+    def chosen(**facts):
+        monkeypatch.setattr(device, "facts", device.facts._replace(**facts))
+        return cli("inspect all.kiln --json").json()["target"]
+
     need_opencl()
-    wanted = "--target host --target cuda-sm90 --target opencl --without sharing"
+    device = gpus.find("opencl")
+    wanted = "--target host --target opencl --target cuda-sm70 --target cuda-sm90 --without sharing"
     assert cli(f"compile ranked.onnx {wanted} -o all.kiln").status == 0
-    assert cli("inspect all.kiln --json").json()["target"] in ("opencl", "cuda-sm90")
+    (builds,) = kiln.read(Path("all.kiln")).values()
+    assert [x.manifest.target for x in builds[:3]] == ["cuda-sm90", "cuda-sm70", "opencl"]
+    assert chosen(is_emulated=True) != "opencl"
+    assert chosen(is_emulated=False) in ("opencl", "cuda-sm70", "cuda-sm90")
     x = {"x": random(4, 16)}
     ours, theirs = ek.load("all.kiln").run(x), ek.compile("ranked.onnx").run(x)
     for name, expected in theirs.items():

@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edgekiln import ir, ops, runtime
+from edgekiln import host, ir, ops, runtime
 from edgekiln.analysis.comparison import against_reference
 from edgekiln.analysis.observing import trace
+from edgekiln.api import packaged
 from edgekiln.backends.gpu import placement
 from edgekiln.choices import Choices
 from edgekiln.dtypes import DType
@@ -144,6 +145,15 @@ def test_a_forked_child_is_told_why_it_cannot_run(shuttled):
         return 0
 
     harness.call_in_child(child)
+
+
+def test_a_package_does_not_run_where_its_turns_on_the_cpu_cannot(shuttled):
+    need_opencl()
+    package = harness.build(shuttled.graph(), SMALL)
+    foreign = replace(package, code=package.code.replace(host.architecture().encode(), b"mips"))
+    with pytest.raises(TargetError, match=r"layers on the CPU.*compile it on this machine"):
+        runtime.load(foreign)
+    assert packaged.best([foreign, package]) is package
 
 
 def test_a_newer_plan_is_refused(shuttled):

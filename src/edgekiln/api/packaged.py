@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from edgekiln import files, host, targets
+from edgekiln import files, gpus, host, targets
 from edgekiln.errors import InputError, TargetError
 from edgekiln.package import Package, kiln
-from edgekiln.runtime.hosting import hosting
+from edgekiln.runtime.hosting import hosting_of
 from edgekiln.runtime.workspace import Workspace
 
 _WORKSPACES: WeakValueDictionary[str, Workspace] = WeakValueDictionary()
@@ -24,8 +24,13 @@ def save(path: Path, models: Mapping[str, Sequence[Package]]) -> None:
         """Only the cache cares what lay beside the source."""
         return replace(package, manifest=replace(package.manifest, external_data={}))
 
+    def rank(package: Package) -> int:
+        m = package.manifest
+        is_gpu = m.architecture in gpus.APIS
+        return -1 - gpus.capability(m.requires) if is_gpu else ranks.get(m.target, -1)
+
     def best_first(packages: Sequence[Package]) -> list[Package]:
-        return sorted(map(portable, packages), key=lambda x: ranks.get(x.manifest.target, -1))
+        return sorted(map(portable, packages), key=rank)
 
     files.check_writable(path)
     with files.writing(path) as file:
@@ -70,11 +75,19 @@ def best(packages: Sequence[Package], target: str = "host") -> Package:
         if wanted not in names:
             raise TargetError(f"the model is compiled for {', '.join(names)}, not {target!r}")
         return packages[names.index(wanted)]
-    ways = [(x, hosting(x.manifest)) for x in packages]
-    if runnable := [(x, how.way) for x, how in ways if not how.obstacle]:
-        return min(runnable, key=lambda pair: pair[1] != "native")[0]
+    ways = [(x, hosting_of(x)) for x in packages]
+    if runnable := [x for x, how in ways if not how.obstacle]:
+        return next(filter(is_native, runnable), runnable[0])
     reasons = (f"\n  {x.manifest.target}: {how.obstacle}" for x, how in ways)
     raise TargetError(f"none of the model's code can run here:{''.join(reasons)}")
+
+
+def is_native(package: Package) -> bool:
+    """Whether it runs here with no emulator. A CPU that stands in for a GPU is one."""
+    api = package.manifest.architecture
+    if hosting_of(package).way != "native":
+        return False
+    return api not in gpus.APIS or not gpus.find(api).facts.is_emulated
 
 
 def checked_path(given: object) -> Path:

@@ -120,7 +120,7 @@ def open_subject(
     if device and settings.target == "host":
         package = next((x for x in packages if not device.obstacle(x.manifest)), packages[0])
     elif not must_run and settings.target == "host":
-        package = next((x for x in packages if hosting(x.manifest).way == "native"), packages[0])
+        package = next(filter(packaged.is_native, packages), packages[0])
     else:
         package = packaged.best(packages, settings.target)
     threads = device.computer.usable_cores() if device else None

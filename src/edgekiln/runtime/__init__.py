@@ -8,7 +8,7 @@ from edgekiln.dtypes import Array
 from edgekiln.errors import TargetError
 from edgekiln.package import Manifest, Package
 from edgekiln.runtime.executable import Executable
-from edgekiln.runtime.hosting import check_abi, hosting
+from edgekiln.runtime.hosting import check_abi, hosting_of
 from edgekiln.runtime.observing import Observer
 from edgekiln.runtime.pool import WeightPool
 from edgekiln.runtime.workspace import Workspace
@@ -32,7 +32,7 @@ def load(
 ) -> Runner:
     """`threads` is the most to use. Raises TargetError if the code cannot even be emulated here."""
     check_abi(m := package.manifest)
-    way, obstacle = hosting(m)
+    way, obstacle = hosting_of(package)
     if obstacle:
         raise TargetError(f"code for {m.target} cannot run here: {obstacle}")
     if m.architecture in gpus.APIS:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from edgekiln import amx, gpus, host
 from edgekiln.errors import TargetError
-from edgekiln.package import Manifest, abi
+from edgekiln.package import Manifest, Package, abi
 
 
 class Needs(Protocol):
@@ -57,6 +57,20 @@ def hosting(code: Manifest | Needs) -> Hosting:
     except TargetError as lack:
         return Hosting("no", str(lack))
     return Hosting("qemu")
+
+
+def hosting_of(package: Package) -> Hosting:
+    """A GPU's package may also hold turns of the CPU that compiled it."""
+    found = hosting(m := package.manifest)
+    if found.obstacle or m.architecture not in gpus.APIS:
+        return found
+    from edgekiln.package.turns import CpuTurn, Turns  # Only a GPU's code needs it.
+
+    turn = next((x.manifest for x in Turns.of(package).turns if isinstance(x, CpuTurn)), None)
+    if turn and (found := hosting(turn)).obstacle:
+        problem = f"its layers on the CPU are for {turn.target} ({found.obstacle})"
+        return Hosting("no", f"{problem}; compile it on this machine")
+    return found
 
 
 def lacking(code: Manifest | Needs, computer: host.Computer) -> str | None:
