@@ -24,7 +24,7 @@ APIS = {
     "opencl": "pyopencl is not installed; install edgekiln's `gpu` extra",
     "cuda": "NVIDIA's cuda-bindings are not installed; install edgekiln's `cuda` extra",
 }
-"""Each is a module here, and this is what to say if it cannot be imported."""
+"""Each is a module here, and this is what to say if its bindings are missing."""
 
 _found: dict[str, tuple[int, Device]] = {}
 
@@ -34,8 +34,10 @@ def find(api: str) -> Device:
     if api not in _found:
         try:
             driver = import_module(f"{__name__}.{api}")
-        except ImportError:
+        except ModuleNotFoundError:
             raise TargetError(APIS[api]) from None
+        except ImportError as fault:
+            raise TargetError(f"the bindings for {api} cannot be loaded: {fault}") from None
         _found.setdefault(api, (os.getpid(), driver.find()))
     owner, device = _found[api]
     if owner != os.getpid():

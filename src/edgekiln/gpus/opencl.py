@@ -1,6 +1,7 @@
 """OpenCL devices, through pyopencl."""
 
 import os
+import sqlite3
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -28,14 +29,14 @@ def find() -> "OpenClDevice":
         names = ", ".join(repr(x.name.strip()) for x in devices)
         raise TargetError(f"{_CHOICE} is {wanted!r}, and the OpenCL devices are {names}")
     with _blaming():
-        return OpenClDevice(min(named, key=lambda x: x.type != cl.device_type.GPU))
+        return OpenClDevice(min(named, key=lambda x: not x.type & cl.device_type.GPU))
 
 
 def _devices() -> Iterator[cl.Device]:
     with suppress(cl.Error):  # That is how it says that there are none.
         for platform in cl.get_platforms():
             with suppress(cl.Error):
-                yield from platform.get_devices()
+                yield from (x for x in platform.get_devices() if x.available)
 
 
 class OpenClDevice:
@@ -43,20 +44,25 @@ class OpenClDevice:
         self.facts = Facts(
             name=device.name.strip(),
             units=device.max_compute_units,
-            most_items=device.max_work_group_size,
+            most_items=min(device.max_work_group_size, device.max_work_item_sizes[0]),
             local_bytes=device.local_mem_size,
             shares_memory=bool(device.host_unified_memory),
             is_emulated=bool(device.type & cl.device_type.CPU),
         )
-        self.context = cl.Context([device])
+        self._context, self._most_bytes = cl.Context([device]), device.max_mem_alloc_size
         self._options = ["-cl-std=CL1.2"]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 
     def open(self, source: str, size: int, staged: int, *, overlaps: bool) -> "OpenClSession":
+        if size > self._most_bytes:
+            raise TargetError(
+                f"the model needs {size:,} bytes on the GPU, and {self.facts.name} gives at most "
+                f"{self._most_bytes:,} in one piece"
+            )
         with _blaming(), warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-            program = cl.Program(self.context, source).build(self._options)
-            return OpenClSession(self.context, program, size, staged)
+            program = cl.Program(self._context, source).build(self._options)
+            return OpenClSession(self._context, program, size, staged)
 
 
 class OpenClSession:
@@ -71,6 +77,7 @@ class OpenClSession:
     def write(self, offset: int, data: Array) -> None:
         with _blaming():
             cl.enqueue_copy(self._queue, self._memory, data, dst_offset=offset)
+            self._queue.finish()  # The call may return sooner, and the other queue would not wait.
 
     def read(self, offset: int, size: int) -> Array:
         data = np.empty(size, np.uint8)
@@ -117,3 +124,8 @@ def _blaming() -> Iterator[None]:
         yield
     except cl.Error as fault:
         raise TargetError(f"the OpenCL driver refused: {str(fault).strip()[:2000]}") from fault
+    except (OSError, sqlite3.Error) as fault:
+        raise TargetError(
+            f"pyopencl cannot keep its cache ({fault}); "
+            "set XDG_CACHE_HOME to a folder that can be written, or set PYOPENCL_NO_CACHE=1"
+        ) from fault
