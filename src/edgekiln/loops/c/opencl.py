@@ -32,7 +32,7 @@ typedef __global uchar *address;
 #define store_in(space, T, p, x) (*(space T *)(p) = (x))
 
 /* Every device converts halves as it loads and stores them, and some do so in registers. */
-#ifdef cl_khr_fp16
+#ifdef EDGEKILN_HAS_HALVES
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 static inline float convert_f16_f32(ushort x) { return (float)as_half(x); }
 static inline ushort convert_f32_f16(float x) { return as_ushort(convert_half_rte(x)); }
