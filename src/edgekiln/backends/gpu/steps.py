@@ -41,6 +41,7 @@ class Kernels:
             b.bind(unknown, b.parameter(Type(DType.i32)))
 
         def fail(message: str) -> None:
+            """A kernel's items race here, and any of them may win."""
             failures.append(self.faults.setdefault(message, len(self.faults) + 1))
             with b.when(b.load(b.parameters[0], 0, DType.i32).equals(0)):
                 b.store(b.parameters[0], 0, b.literal(failures[-1], DType.i32))

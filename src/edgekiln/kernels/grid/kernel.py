@@ -17,6 +17,7 @@ from edgekiln.schedule.groups import WAVE
 from edgekiln.symbolic import Dim, ceil_div, product, typical
 
 _USUAL_ITEMS = 128
+_WAVES_THAT_FILL_A_UNIT = 8
 
 
 class Place(NamedTuple):
@@ -41,6 +42,11 @@ class GridKernel(Fusion, ABC):
     @abstractmethod
     def write(self) -> str:
         """Sets `grid`, writes the code and describes it."""
+
+    @property
+    def enough_items(self) -> int:
+        """To keep the whole device busy."""
+        return self.gpu.units * WAVE * _WAVES_THAT_FILL_A_UNIT
 
     def launch(self, groups: Dim, items: int) -> Grid:
         self.grid = Grid(self.b, groups, items)

@@ -17,7 +17,6 @@ from edgekiln.symbolic import Dim, ceil_div, product, typical
 _MOST_ITEMS = 256
 _RADIX = 16  # How many partial results an item combines between two barriers.
 _LEAST_PER_ITEM = 4
-_WAVES_THAT_FILL_A_UNIT = 8
 
 
 class _AxisKernel(GridKernel):
@@ -56,10 +55,10 @@ class _AxisKernel(GridKernel):
     def _shares(self, rows: int, is_along: bool) -> tuple[int, int]:
         """How many items a row has, and how many rows a work-group."""
         most, length = min(_MOST_ITEMS, self.gpu.most_items), typical(product(self._extents))
-        enough, slices = self.gpu.units * WAVE * _WAVES_THAT_FILL_A_UNIT, 1
+        slices = 1
         least_abreast = 1 if is_along else min(8, 1 << max(rows, 1).bit_length() - 1)
         while 2 * slices <= min(length // _LEAST_PER_ITEM, most // least_abreast):
-            if rows * slices >= enough and (slices >= WAVE or not is_along):
+            if rows * slices >= self.enough_items and (slices >= WAVE or not is_along):
                 break
             slices *= 2
         return slices, max(least_abreast, min(2 * WAVE, most) // slices)

@@ -13,12 +13,10 @@ from edgekiln.kernels.pointwise import FUNCTIONS
 from edgekiln.loops import Value
 from edgekiln.loops.grid import factor_of
 from edgekiln.ops import REDUCERS, Pool, Sliding, identity
-from edgekiln.schedule.groups import WAVE
 from edgekiln.schedule.layouts import CHANNEL_LAST
 from edgekiln.symbolic import Dim, ceil_div, product, typical, upper
 
 _MOST_UNROLLED_TAPS = 7
-_WAVES_THAT_FILL_A_UNIT = 8
 
 
 class _Tile(NamedTuple):
@@ -77,8 +75,7 @@ class _SlidingKernel(GridKernel):
 
     def _tile(self, op: Sliding, most_lanes: int, dtype: DType) -> _Tile:
         """The largest that leaves items enough for the device, since it shares the most loads."""
-        results = typical(product(self.shape))
-        enough = self.gpu.units * WAVE * _WAVES_THAT_FILL_A_UNIT
+        results, enough = typical(product(self.shape)), self.enough_items
         widths = [lanes for lanes in (8, 4, 2, 1) if most_lanes // 4 <= lanes <= most_lanes]
         lengths = [n for n in (4, 2, 1) if n == 1 or 2 * n <= typical(self.shape[3])]
         tiles = [_Tile(pixels, lanes) for pixels in lengths for lanes in widths]
