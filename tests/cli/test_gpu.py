@@ -1,6 +1,7 @@
 """The commands on a GPU, which is PoCL in CI, and on a machine without one."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 import edgekiln as ek
 from edgekiln import gpus
 from edgekiln.package import kiln
-from edgekiln.zoo import resnet
+from edgekiln.zoo import DEMO_PHOTO, resnet
 from tests.frontends.onnx_models import model, node, random
 from tests.gpu.machines import need_opencl
 
@@ -55,11 +56,23 @@ def test_compare_and_bench(cli):
     assert all(x["ms"] > 0 and x["device"] == "opencl" for x in report["layers"])
 
 
+def classifier():
+    nodes = [node("ReduceMax", "x", "a", axes=[2, 3], keepdims=0), node("MatMul", "a w", "y")]
+    return model(nodes, {"x": (1, 3, 224, 224)}, {"w": random(3, 1000)}, opset=13)
+
+
+def test_stream_needs_no_mode(cli):
+    need_opencl()
+    onnx.save(classifier(), "classes.onnx")
+    Path("photos").mkdir()
+    shutil.copy(DEMO_PHOTO, "photos")
+    result = cli("stream classes.onnx photos --recipe imagenet --target opencl")
+    assert result.status == 0 and result.json()["frame"] == 0
+
+
 def test_demo_times_a_gpu(cli, monkeypatch):
     need_opencl()
-    nodes = [node("ReduceMax", "x", "a", axes=[2, 3], keepdims=0), node("MatMul", "a w", "y")]
-    small = model(nodes, {"x": (1, 3, 224, 224)}, {"w": random(3, 1000)}, opset=13)
-    monkeypatch.setattr(resnet, "build", lambda repository: small)
+    monkeypatch.setattr(resnet, "build", lambda repository: classifier())
     monkeypatch.setattr(resnet, "class_names", lambda: ["cat"] * 1000)
     assert " ms on opencl" in cli("demo --target opencl").out
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from edgekiln import targets
 from edgekiln.api import packaged
 from edgekiln.api.model import checked_mode
 from edgekiln.cli import options, running
@@ -66,7 +67,11 @@ _Live = Annotated[
 ]
 _Mode = Annotated[
     str | None,
-    Option("--mode", metavar="NAME", help="latency or throughput. By default, latency if live."),
+    Option(
+        "--mode",
+        metavar="NAME",
+        help="latency or throughput. By default, latency if live or on a GPU.",
+    ),
 ]
 _Remote = Annotated[
     str | None, Option("--remote", metavar="URL", help="Send the frames to an `edgekiln serve`.")
@@ -113,7 +118,8 @@ def stream(
             )
         viewers = [_remote_viewer(remote, model, options.checked_token(token))]
     else:
-        mode = checked_mode(mode or ("latency" if is_live else "throughput"))
+        is_one_at_a_time = is_live or targets.names_a_gpu(settings.target)
+        mode = checked_mode(mode or ("latency" if is_one_at_a_time else "throughput"))
         viewers = _local_viewers(model, settings, name, mode)
     if names:
         viewers = [_labelled(each, names) for each in viewers]
