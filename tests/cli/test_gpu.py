@@ -1,6 +1,7 @@
 """The commands on a GPU, which is PoCL in CI, and on a machine without one."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ import pytest
 
 import edgekiln as ek
 from edgekiln import gpus
+from edgekiln.package import kiln
+from edgekiln.zoo import DEMO_PHOTO, resnet
 from tests.frontends.onnx_models import model, node, random
 from tests.gpu.machines import need_opencl
 
@@ -40,6 +43,10 @@ def test_inspect_prints_what_the_driver_gets(cli):
     assert ".target sm_90" in cli("inspect net.onnx --target cuda-sm90 --without sharing --asm").out
 
 
+def test_inspect_prints_the_graph_of_the_gpus_turn_though_the_cpu_ends(cli, ranked):
+    assert "product" in cli(f"inspect ranked.onnx {WHOLLY} --ir").out
+
+
 def test_compare_and_bench(cli):
     need_opencl()
     report = cli(f"compare net.onnx --input x.npy {WHOLLY} --json").json()
@@ -49,6 +56,27 @@ def test_compare_and_bench(cli):
     assert all(x["ms"] > 0 and x["device"] == "opencl" for x in report["layers"])
 
 
+def classifier():
+    nodes = [node("ReduceMax", "x", "a", axes=[2, 3], keepdims=0), node("MatMul", "a w", "y")]
+    return model(nodes, {"x": (1, 3, 224, 224)}, {"w": random(3, 1000)}, opset=13)
+
+
+def test_stream_needs_no_mode(cli):
+    need_opencl()
+    onnx.save(classifier(), "classes.onnx")
+    Path("photos").mkdir()
+    shutil.copy(DEMO_PHOTO, "photos")
+    result = cli("stream classes.onnx photos --recipe imagenet --target opencl")
+    assert result.status == 0 and result.json()["frame"] == 0
+
+
+def test_demo_times_a_gpu(cli, monkeypatch):
+    need_opencl()
+    monkeypatch.setattr(resnet, "build", lambda repository: classifier())
+    monkeypatch.setattr(resnet, "class_names", lambda: ["cat"] * 1000)
+    assert " ms on opencl" in cli("demo --target opencl").out
+
+
 def test_tuning_records_name_the_device(cli):
     need_opencl()
     report = cli(f"tune net.onnx {WHOLLY} --budget 5 --tuning records.json --json").json()
@@ -56,11 +84,19 @@ def test_tuning_records_name_the_device(cli):
     assert gpus.find("opencl").facts.name in Path("records.json").read_text()
 
 
-def test_a_package_prefers_a_gpu_that_is_here(cli, ranked):
+def test_a_package_prefers_a_gpu_that_is_here(cli, ranked, monkeypatch):
+    def chosen(**facts):
+        monkeypatch.setattr(device, "facts", device.facts._replace(**facts))
+        return cli("inspect all.kiln --json").json()["target"]
+
     need_opencl()
-    wanted = "--target host --target cuda-sm90 --target opencl --without sharing"
+    device = gpus.find("opencl")
+    wanted = "--target host --target opencl --target cuda-sm70 --target cuda-sm90 --without sharing"
     assert cli(f"compile ranked.onnx {wanted} -o all.kiln").status == 0
-    assert cli("inspect all.kiln --json").json()["target"] in ("opencl", "cuda-sm90")
+    (builds,) = kiln.read(Path("all.kiln")).values()
+    assert [x.manifest.target for x in builds[:3]] == ["cuda-sm90", "cuda-sm70", "opencl"]
+    assert chosen(is_emulated=True) != "opencl"
+    assert chosen(is_emulated=False) in ("opencl", "cuda-sm70", "cuda-sm90")
     x = {"x": random(4, 16)}
     ours, theirs = ek.load("all.kiln").run(x), ek.compile("ranked.onnx").run(x)
     for name, expected in theirs.items():

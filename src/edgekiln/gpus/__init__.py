@@ -7,13 +7,24 @@ from importlib import import_module
 from edgekiln.errors import TargetError
 from edgekiln.gpus.device import Command, Copy, Device, Facts, Launch, Session
 
-__all__ = ["APIS", "Command", "Copy", "Device", "Facts", "Launch", "Session", "find", "obstacle"]
+__all__ = [
+    "APIS",
+    "Command",
+    "Copy",
+    "Device",
+    "Facts",
+    "Launch",
+    "Session",
+    "capability",
+    "find",
+    "obstacle",
+]
 
 APIS = {
     "opencl": "pyopencl is not installed; install edgekiln's `gpu` extra",
     "cuda": "NVIDIA's cuda-bindings are not installed; install edgekiln's `cuda` extra",
 }
-"""Each is a module here, and this is what to say if it cannot be imported."""
+"""Each is a module here, and this is what to say if its bindings are missing."""
 
 _found: dict[str, tuple[int, Device]] = {}
 
@@ -23,8 +34,10 @@ def find(api: str) -> Device:
     if api not in _found:
         try:
             driver = import_module(f"{__name__}.{api}")
-        except ImportError:
+        except ModuleNotFoundError:
             raise TargetError(APIS[api]) from None
+        except ImportError as fault:
+            raise TargetError(f"the bindings for {api} cannot be loaded: {fault}") from None
         _found.setdefault(api, (os.getpid(), driver.find()))
     owner, device = _found[api]
     if owner != os.getpid():
@@ -40,6 +53,11 @@ def obstacle(api: str, requires: Collection[str]) -> str | None:
         facts = find(api).facts
     except TargetError as lack:
         return str(lack)
-    if beyond := [x for x in requires if int(x.removeprefix("sm_")) > facts.capability]:
-        return f"it needs {beyond[0]}, and {facts.name} is sm_{facts.capability}"
+    if (needed := capability(requires)) > facts.capability:
+        return f"it needs sm_{needed}, and {facts.name} is sm_{facts.capability}"
     return None
+
+
+def capability(requires: Collection[str]) -> int:
+    """The one among some code's requirements, or 0."""
+    return max((int(x.removeprefix("sm_")) for x in requires), default=0)
