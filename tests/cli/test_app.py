@@ -72,3 +72,9 @@ def test_demo_sees_a_cat(cli):
     assert len(report["top"]) == 5
     assert "cat" in report["top"][0]["label"]
     assert onnx.load("resnet.onnx").graph.output[0].name == "logits"
+
+
+def test_a_warning_is_one_plain_line():
+    line = "-m edgekiln inspect net.onnx --target x86-sse4 --precision bf16"
+    done = subprocess.run([sys.executable, *line.split()], capture_output=True, text=True)
+    assert done.stderr.startswith("warning: x86-sse4 has no bf16") and ".py" not in done.stderr

@@ -14,6 +14,7 @@ from edgekiln import runtime, targets
 from edgekiln.backends.gpu import Costs, placement
 from edgekiln.data.images import load_photo
 from edgekiln.package.turns import Turns
+from edgekiln.targets.gpu import OPENCL
 from tests.gpu.machines import H100, assemble, need_opencl
 from tests.harness import need
 
@@ -50,7 +51,8 @@ def test_costs_split_a_detector(monkeypatch):
     model = published("yolox_nano")
     cpu, gpu = placement.Speeds(1e10, 1e10, 0), placement.Speeds(1e12, 1e11, 4e-4)
     monkeypatch.setattr(Costs, "of", lambda *_: Costs(cpu, gpu, 2e-5, 5e9))
-    shared = replace(job(model, "opencl").without(()), target=targets.gpu.OPENCL)
+    board = replace(OPENCL, gpu=replace(OPENCL.gpu, is_here=True))
+    shared = replace(job(model, "opencl").without(()), target=board)
     runner = runtime.load(shared.compile())
     devices = runner.manifest.devices
     assert min(devices.count("cpu"), devices.count("opencl")) >= 10

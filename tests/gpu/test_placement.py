@@ -32,7 +32,7 @@ SLOW_CPU = placement.Costs(
 
 
 def sides(sketch, costs=SLOW_CPU, choices=None, **changes):
-    gpu = replace(SMALL.target.gpu, **changes)
+    gpu = replace(SMALL.target.gpu, **{"is_here": True} | changes)
     shares = placement.share_out(sketch.graph(), gpu, costs, choices or Choices())
     return "".join("CG"[turn.is_offloaded] for turn in shares.turns)
 
@@ -50,7 +50,7 @@ def test_a_tiny_model_is_not_worth_the_trip(sketch):
     sketch.keep(sketch.conv(sketch.data(1, 4, 4, 4), 4))
     assert sides(sketch) == "C"
     assert sides(sketch, choices=Choices(frozenset({"sharing"}))) == "G"
-    assert sides(sketch, is_emulated=True) == "G"
+    assert sides(sketch, is_emulated=True) == sides(sketch, is_here=False) == "G"
 
 
 def test_tuning_can_overrule_the_estimate(sketch):

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, NoReturn
@@ -75,11 +76,13 @@ def _edgekiln(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Compile ONNX models to native code, and run, measure and check them."""
+    """Compile models to native code, and run, measure and check them."""
 
 
 @contextmanager
 def _without_tracebacks() -> Iterator[None]:
+    """A warning loses its place in our source too."""
+    usual, warnings.formatwarning = warnings.formatwarning, _plain_warning
     try:
         yield
     except KeyboardInterrupt:
@@ -94,6 +97,12 @@ def _without_tracebacks() -> Iterator[None]:
     except OSError as fault:
         _discard_output()
         _refuse(str(fault))
+    finally:
+        warnings.formatwarning = usual
+
+
+def _plain_warning(message: object, *_: object, **__: object) -> str:
+    return f"warning: {printable(str(message))}\n"
 
 
 def _refuse(message: str) -> NoReturn:

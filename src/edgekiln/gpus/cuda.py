@@ -16,6 +16,10 @@ from edgekiln.errors import TargetError
 from edgekiln.gpus.device import Command, Copy, Facts, Launch
 
 _ADVICE = "install NVIDIA's driver (JetPack on a Jetson), and cuda-bindings of its CUDA version"
+_REMEDIES = {
+    "CUDA_ERROR_OUT_OF_MEMORY": "; use smaller shapes or fp16, or free the GPU's memory",
+    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": "; update the driver, or compile for cuda-sm70",
+}
 
 
 def find() -> "CudaDevice":
@@ -23,17 +27,20 @@ def find() -> "CudaDevice":
     try:
         _call(cu.cuInit, 0)
     except TargetError as fault:
-        raise TargetError(f"there is no CUDA device ({fault}); {_ADVICE}") from None
-    except (RuntimeError, OSError):  # The bindings found no library.
-        raise TargetError(f"there is no CUDA driver; {_ADVICE}") from None
+        lack = "driver" if fault.__cause__ else f"device ({fault})"
+        raise TargetError(f"there is no CUDA {lack}; {_ADVICE}") from None
     return CudaDevice(_call(cu.cuDeviceGet, 0))
 
 
 def _call(function: Callable[..., tuple[Any, ...]], *arguments: object) -> Any:
     """The function's result, if it has one."""
-    status, *results = function(*arguments)
+    try:
+        status, *results = function(*arguments)
+    except (RuntimeError, OSError) as fault:  # The bindings found no library, or no such symbol.
+        raise TargetError(f"the CUDA driver lacks {function.__name__}; {_ADVICE}") from fault
     if status:
-        raise TargetError(f"the CUDA driver answered {function.__name__} with {status.name}")
+        remedy = _REMEDIES.get(status.name, "")
+        raise TargetError(f"the driver answered {function.__name__} with {status.name}{remedy}")
     return results[0] if results else None
 
 
@@ -123,8 +130,10 @@ class CudaSession:
             _call(cu.cuStreamBeginCapture, self._stream, mode)
             try:
                 enqueue()
-            finally:
-                graph = _call(cu.cuStreamEndCapture, self._stream)
+            except BaseException:
+                cu.cuGraphDestroy(cu.cuStreamEndCapture(self._stream)[1] or 0)
+                raise
+            graph = _call(cu.cuStreamEndCapture, self._stream)
             runnable = self._own(replay, cu.cuGraphExecDestroy, cu.cuGraphInstantiate, graph, 0)
             _call(cu.cuGraphDestroy, graph)
         return replay

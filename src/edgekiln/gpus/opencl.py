@@ -53,8 +53,6 @@ class OpenClDevice:
         self._options = ["-cl-std=CL1.2"]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-        if "cl_khr_fp16" in device.extensions.split():  # Some compilers define it for any device.
-            self._options.append("-DEDGEKILN_HAS_HALVES")
 
     def open(self, source: str, size: int, staged: int, *, overlaps: bool) -> "OpenClSession":
         if size > self._most_bytes:

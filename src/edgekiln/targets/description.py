@@ -77,6 +77,8 @@ class Gpu:
     """For a work-group."""
     registers: int
     """How many words an item may hold, in a work-group of the most items."""
+    is_here: bool = False
+    """Whether it is this machine's, and so the CPU beside it is known."""
     shares_memory: bool = True
     is_emulated: bool = False
     """Whether a CPU does its work, as under PoCL."""

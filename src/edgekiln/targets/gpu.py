@@ -56,6 +56,7 @@ def described(api: str, facts: gpus.Facts) -> Target:
         units=facts.units,
         most_items=min(target.gpu.most_items, facts.most_items),
         local_bytes=min(target.gpu.local_bytes, facts.local_bytes),
+        is_here=True,
         shares_memory=facts.shares_memory,
         is_emulated=facts.is_emulated,
     )

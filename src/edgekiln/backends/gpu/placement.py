@@ -57,7 +57,7 @@ class Costs(NamedTuple):
 
 
 def share_out(graph: Graph, gpu: Gpu, costs: Costs, choices: Choices) -> Partition:
-    """Of a simplified graph. A CPU that stands in for a GPU takes all that it can."""
+    """Of a simplified graph. Another machine's GPU takes all that it can, as does a stand-in."""
     nodes = [node for node in graph.nodes if node.inputs]
     first = next((i for i, node in enumerate(nodes) if node.op.defines_symbol), len(nodes))
     last = nodes[first:]
@@ -65,7 +65,7 @@ def share_out(graph: Graph, gpu: Gpu, costs: Costs, choices: Choices) -> Partiti
     reasons = dict.fromkeys(last, "it may need a size that depends on the data") | reasons
     if any(_is_integer_product(node) for node in nodes):
         reasons = dict.fromkeys(nodes, "only the CPU has the exact arithmetic of a quantised model")
-    if choices.allows("sharing") and not gpu.is_emulated:
+    if choices.allows("sharing") and gpu.is_here and not gpu.is_emulated:
         cheaper = [node for node in quickest_for_cpu(graph, reasons, costs) if node not in reasons]
         question = f"place of {len(cheaper)} of {len(nodes)} nodes, {typical(graph.macs)} MACs"
         if cheaper and choices.pick(question, ["CPU", "GPU"]) == "CPU":

@@ -31,20 +31,14 @@ typedef __global uchar *address;
 #define load_from(space, T, p) (*(space const T *)(p))
 #define store_in(space, T, p, x) (*(space T *)(p) = (x))
 
-/* Every device converts halves as it loads and stores them, and some do so in registers. */
-#ifdef EDGEKILN_HAS_HALVES
-#pragma OPENCL EXTENSION cl_khr_fp16 : enable
-static inline float convert_f16_f32(ushort x) { return (float)as_half(x); }
-static inline ushort convert_f32_f16(float x) { return as_ushort(convert_half_rte(x)); }
-#else
+/* Every device converts halves as it loads and stores them. */
 static inline float convert_f16_f32(ushort x) { return vload_half(0, (const half *)&x); }
 static inline ushort convert_f32_f16(float x)
 {
     ushort bits;
     vstore_half_rte(x, 0, (half *)&bits);
     return bits;
-}
-#endif"""
+}"""
 
 _BUILT_IN = {"abs": "fabs", "round": "rint"} | {
     name: name for name in ("sqrt", "floor", "sin", "cos", "tan")
