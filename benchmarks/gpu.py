@@ -19,7 +19,6 @@ from edgekiln import gpus, runtime
 from edgekiln.api.job import Job
 from edgekiln.errors import Error
 
-PAGE = report.PAGE.with_name("gpu.md")
 CHECKED = "resnet50", "efficientnet_lite0", "resnet18", "yolox_nano", "minilm_l6_128"
 RACED = CHECKED[:2]
 LIMITS = {"fp32": TOLERANCE, "fp16": 2e-2}
@@ -156,7 +155,6 @@ def main() -> None:
     add("--models", nargs="+", choices=ALL_MODELS, default=CHECKED, metavar="NAME")
     add("--rounds", type=int, default=9, help="default: %(default)s")
     add("--no-tests", action="store_true", help="leave the kernels' property tests out")
-    add("--write", action="store_true", help=f"put the tables in docs/{PAGE.name}")
     options = parser.parse_args()
     target = options.target or ("opencl" if gpus.obstacle("cuda", ()) else "cuda")
     facts = gpus.find(target).facts
@@ -177,9 +175,7 @@ def main() -> None:
         )
     stand_in = ", which is a CPU: these times say nothing of a GPU" * facts.is_emulated
     parts.append(f"{facts.name}{stand_in}; {versions or f'through {target}'}.")
-    print(text := "\n\n".join(parts))
-    if options.write:
-        report.write_section(target, text, PAGE)
+    print("\n\n".join(parts))
 
 
 if __name__ == "__main__":

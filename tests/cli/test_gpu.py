@@ -40,7 +40,7 @@ def test_inspect_shows_where_each_layer_runs_and_why(cli, ranked):
 
 def test_inspect_prints_what_the_driver_gets(cli):
     assert "__kernel" in cli(f"inspect net.onnx {WHOLLY} --asm").out
-    assert ".target sm_90" in cli("inspect net.onnx --target cuda-sm90 --without sharing --asm").out
+    assert ".target sm_70" in cli("inspect net.onnx --target cuda --without sharing --asm").out
 
 
 def test_inspect_prints_the_graph_of_the_gpus_turn_though_the_cpu_ends(cli, ranked):
@@ -91,12 +91,12 @@ def test_a_package_prefers_a_gpu_that_is_here(cli, ranked, monkeypatch):
 
     need_opencl()
     device = gpus.find("opencl")
-    wanted = "--target host --target opencl --target cuda-sm70 --target cuda-sm90 --without sharing"
+    wanted = "--target host --target opencl --target cuda --without sharing"
     assert cli(f"compile ranked.onnx {wanted} -o all.kiln").status == 0
     (builds,) = kiln.read(Path("all.kiln")).values()
-    assert [x.manifest.target for x in builds[:3]] == ["cuda-sm90", "cuda-sm70", "opencl"]
+    assert [x.manifest.target for x in builds[:2]] == ["opencl", "cuda"]
     assert chosen(is_emulated=True) != "opencl"
-    assert chosen(is_emulated=False) in ("opencl", "cuda-sm70", "cuda-sm90")
+    assert chosen(is_emulated=False) == "opencl"
     x = {"x": random(4, 16)}
     ours, theirs = ek.load("all.kiln").run(x), ek.compile("ranked.onnx").run(x)
     for name, expected in theirs.items():

@@ -6,33 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OK, INVALID_VALUE, INVALID_CONTEXT = 201, NOT_FOUND = 500, MOST = 256 };
-
-typedef struct { unsigned id, padding; union { int flag; char bytes[64]; }; } Attribute;
-typedef struct { unsigned grid[3], block[3], shared; void *stream; Attribute *attributes; unsigned count; } Config;
-typedef struct { void *to; const void *from; size_t size; char text[200]; } Step;
-typedef struct { int count; Step steps[MOST]; } Graph;
+enum { OK, INVALID_VALUE, INVALID_CONTEXT = 201, NOT_FOUND = 500 };
 
 static int depth, alive;
-static Graph *recording;
 
 static int make(void **made, size_t size) { return depth ? (*made = calloc(1, size), ++alive, OK) : INVALID_CONTEXT; }
 static int drop(void *made) { return depth ? (free(made), --alive, OK) : INVALID_CONTEXT; }
 static int nothing(void) { return OK; }
 static int handle(void **made) { return make(made, 1); }
-
-static void perform(const Step *step)
-{
-    if (step->size) memcpy(step->to, step->from, step->size);
-    if (*step->text) puts(step->text), fflush(stdout);
-}
-
-static int enqueue(Step step)
-{
-    if (recording) recording->steps[recording->count++] = step;
-    else perform(&step);
-    return depth ? OK : INVALID_CONTEXT;
-}
 
 static int attribute(int *value, int which)
 {
@@ -46,10 +27,7 @@ static int context(void **found) { return *found = &depth, OK; }
 static int push(void) { return ++depth, OK; }
 static int pop(void) { return --depth, OK; }
 static int load(void **module, const char *text) { return make(module, strlen(text) + 1) || !strcpy(*module, text); }
-static int copy(void *to, const void *from, size_t size) { return size ? enqueue((Step){to, from, size, ""}) : INVALID_VALUE; }
-static int begin(void) { return make((void **)&recording, sizeof(Graph)); }
-static int end(void *stream, Graph **graph) { return *graph = recording, recording = 0, OK; }
-static int instantiate(Graph **made, const Graph *graph) { return make((void **)made, sizeof(Graph)) || !memcpy(*made, graph, sizeof(Graph)); }
+static int copy(void *to, const void *from, size_t size) { return depth && size ? (memcpy(to, from, size), OK) : INVALID_VALUE; }
 static int elapsed(float *milliseconds) { return *milliseconds = 2, OK; }
 
 static int function(const char **found, const char *module, const char *wanted)
@@ -59,21 +37,15 @@ static int function(const char **found, const char *module, const char *wanted)
     return (*found = strstr(module, head)) ? OK : NOT_FOUND;
 }
 
-static int launch(const Config *c, const char *entry, void **arguments)
+static int launch(const char *entry, unsigned groups, unsigned y, unsigned z, unsigned items,
+                  unsigned rows, unsigned planes, unsigned shared, void *stream, void **arguments)
 {
-    const int is_early = c->count && c->attributes->id == 6 && c->attributes->flag;
-    Step step = {0};
-    int used = sprintf(step.text, "%.*s %u %u %d", (int)strcspn(entry + 7, "("), entry + 7, c->grid[0], c->block[0], is_early);
+    if (!depth || !stream || y * z * rows * planes != 1 || shared) return INVALID_VALUE;
+    printf("%.*s %u %u", (int)strcspn(entry + 7, "("), entry + 7, groups, items);
     const char *last = strchr(entry, ')');
     for (const char *at = strchr(entry, ','); at && at < last; at = strchr(at + 1, ','))
-        used += sprintf(step.text + used, " %d", *(int32_t *)*++arguments);
-    return enqueue(step);
-}
-
-static int replay(const Graph *graph)
-{
-    for (int i = 0; i < graph->count; ++i) perform(graph->steps + i);
-    return OK;
+        printf(" %d", *(int32_t *)*++arguments);
+    return puts(""), OK;
 }
 
 static const struct { const char *name; void *function; } FUNCTIONS[] = {
@@ -82,11 +54,9 @@ static const struct { const char *name; void *function; } FUNCTIONS[] = {
     {"cuCtxPushCurrent", push}, {"cuCtxPopCurrent", pop},
     {"cuModuleLoadData", load}, {"cuModuleUnload", drop}, {"cuModuleGetFunction", function},
     {"cuMemAlloc", make}, {"cuMemFree", drop}, {"cuMemAllocHost", make}, {"cuMemFreeHost", drop},
-    {"cuMemcpyHtoDAsync", copy}, {"cuMemcpyDtoHAsync", copy}, {"cuLaunchKernelEx", launch},
+    {"cuMemcpyHtoDAsync", copy}, {"cuMemcpyDtoHAsync", copy}, {"cuLaunchKernel", launch},
     {"cuStreamCreate", handle}, {"cuStreamDestroy", drop}, {"cuStreamSynchronize", nothing},
-    {"cuStreamBeginCapture", begin}, {"cuStreamEndCapture", end}, {"cuGraphDestroy", drop},
-    {"cuGraphInstantiateWithFlags", instantiate}, {"cuGraphExecDestroy", drop}, {"cuGraphLaunch", replay},
-    {"cuEventCreate", handle}, {"cuEventDestroy", drop}, {"cuEventRecordWithFlags", nothing},
+    {"cuEventCreate", handle}, {"cuEventDestroy", drop},
     {"cuEventRecord", nothing}, {"cuEventElapsedTime", elapsed},
 };
 

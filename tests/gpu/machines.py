@@ -12,15 +12,10 @@ from edgekiln.targets import gpu
 from tests.harness import Machine, need
 
 WHOLLY = frozenset({"sharing"})
-H100 = gpu.described("cuda", gpus.Facts("H100", 132, 1024, 48 << 10, False, capability=90))
+LARGE_CUDA = gpu.described("cuda", gpus.Facts("Large", 132, 1024, 48 << 10, False, capability=90))
 
 _SMALL = gpu.OPENCL
-# With a large GPU's shares and early loads, and the meaning of its tensor cores.
-_LARGE = replace(
-    _SMALL,
-    gpu=replace(H100.gpu, most_items=128, registers=80, local_bytes=16 << 10),
-    instructions=(replace(gpu.MMA, name=""),),
-)
+_LARGE = replace(_SMALL, gpu=replace(_SMALL.gpu, units=132, registers=128))
 MACHINES = {"small": Machine(_SMALL, 1, WHOLLY), "large": Machine(_LARGE, 1, WHOLLY)}
 
 
@@ -29,7 +24,7 @@ def need_opencl():
     need(not obstacle, obstacle)
 
 
-def assemble(ptx, folder):
+def assemble(ptx, chip, folder):
     """Asserts that NVIDIA's assembler takes it without spills. Returns the kernels' count."""
     wheels = importlib.util.find_spec("nvidia")
     roots = wheels.submodule_search_locations if wheels else ()
@@ -37,9 +32,7 @@ def assemble(ptx, folder):
     ptxas = next(found, None) or shutil.which("ptxas")
     need(ptxas, "ptxas is not installed")
     (folder / "in.ptx").write_text(ptx)
-    # It no longer has the oldest chips, but takes their code for newer ones.
-    chip = max(int(re.search(r"\.target sm_(\d+)", ptx)[1]), 75)
-    command = [ptxas, "-v", f"-arch=sm_{chip}", "in.ptx", "-o", "out.cubin"]
+    command = [ptxas, "-v", f"-arch={chip}", "in.ptx", "-o", "out.cubin"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     frames = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores", done.stderr)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from edgekiln.package.turns import Turns
 from edgekiln.symbolic import substitute, symbol
-from tests.gpu.machines import H100, WHOLLY
+from tests.gpu.machines import LARGE_CUDA, WHOLLY
 from tests.harness import Machine, build, need
 
 PROGRAM = """
@@ -19,7 +19,7 @@ from edgekiln import runtime, targets
 from edgekiln.package.turns import Turns
 
 target = targets.find("cuda")
-assert (target.cpu, target.gpu.units, target.gpu.shares_memory) == ("sm_90", 20, True)
+assert (target.cpu, target.gpu.units, target.gpu.shares_memory) == ("sm_70", 20, True)
 package = pickle.load(sys.stdin.buffer)
 runner, plan = runtime.load(package), Turns.of(package)
 assert (runner.session.read(plan.weights_offset, plan.weight_bytes) == package.weights).all()
@@ -41,7 +41,7 @@ def test_a_run_reaches_the_driver_whole_and_frees_everything(sketch, tmp_path):
     source = Path(__file__).with_name("driver.c")
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", tmp_path / "libcuda.so.1"], check=True)
     sketch.keep(sketch.conv(sketch.conv(sketch.data(1, 4, symbol("h", 1, 9), 2), 8), 8))
-    package = build(sketch.graph(), Machine(H100, 1, WHOLLY))
+    package = build(sketch.graph(), Machine(LARGE_CUDA, 1, WHOLLY))
     done = subprocess.run(
         [sys.executable, "-c", PROGRAM],
         input=pickle.dumps(package),
@@ -50,12 +50,10 @@ def test_a_run_reaches_the_driver_whole_and_frees_everything(sketch, tmp_path):
     )
     assert done.returncode == 0, done.stderr.decode()
 
-    def line(call, is_early):
-        numbers = call.groups, call.items, int(is_early), *call.arguments
+    def line(call):
+        numbers = call.groups, call.items, *call.arguments
         sizes = dict.fromkeys(package.manifest.symbols, 5)
         return " ".join([call.kernel, *(str(substitute(x, sizes)) for x in numbers)])
 
     ((_, calls, *_),) = Turns.of(package).turns
-    run = [line(call, number > 0) for number, call in enumerate(calls)]
-    timed = [line(call, False) for call in calls]
-    assert done.stdout.decode().splitlines() == [*run, *timed, "left 0 0"]
+    assert done.stdout.decode().splitlines() == [*map(line, calls * 2), "left 0 0"]

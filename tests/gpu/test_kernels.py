@@ -1,6 +1,5 @@
 """The GPU's generators against the NumPy references. `--machine cuda` runs them on a real GPU."""
 
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -41,13 +40,7 @@ def s(request, seed, monkeypatch):
     """Each layer gets any schedule that fits, so that tuning can find no wrong one."""
     sketch = Halves(request.node.name)
 
-    def any_tilings(p, gpu):
-        fitting = list(groups.tilings(p, gpu))
-        if p.instruction and not p.instruction.name:  # Its meaning is slow to compile.
-            fitting = [replace(t, unrolled=1) for t in fitting if t.sums <= 8]
-        return fitting
-
-    monkeypatch.setattr(contraction, "ranked_tilings", any_tilings)
+    monkeypatch.setattr(contraction, "ranked_tilings", lambda *x: list(groups.tilings(*x)))
     monkeypatch.setattr(Choices, "pick", lambda self, question, found: sketch.pick(*found))
     return sketch
 
@@ -81,9 +74,7 @@ def test_convolution(s, either):
         s.keep(
             s.conv(x, groups_ * s.pick(1, 5, 8, 18, 36, 72), groups=groups_, live=live, **window)
         )
-    kernels = check(s, either)
-    uses_matrices = either.precision == "fp16" and bool(either.target.instructions)
-    assert any(" by " in kernel for kernel in kernels) == uses_matrices
+    check(s, either)
 
 
 def test_depthwise_convolution(s, either):

@@ -10,12 +10,12 @@ from benchmarks import engines
 from benchmarks.files import CORPUS
 from benchmarks.gpu import LIMITS, error, job, loaded
 from benchmarks.models import ALL_MODELS
-from edgekiln import runtime, targets
+from edgekiln import runtime
 from edgekiln.backends.gpu import Costs, placement
 from edgekiln.data.images import load_photo
 from edgekiln.package.turns import Turns
-from edgekiln.targets.gpu import OPENCL
-from tests.gpu.machines import H100, assemble, need_opencl
+from edgekiln.targets.gpu import CUDA, OPENCL
+from tests.gpu.machines import LARGE_CUDA, assemble, need_opencl
 from tests.harness import need
 
 pytestmark = pytest.mark.slow
@@ -79,18 +79,16 @@ def test_a_quantised_model_stays_on_the_cpu_and_says_so():
     assert engines.disagreement(outputs, on_cpu(model)) is None
 
 
-CHIPS = {"h100": H100, "orin": targets.find("cuda-sm80"), "xavier": targets.find("cuda-sm70")}
+CHIPS = {"sm_87": CUDA, "sm_90": LARGE_CUDA}  # A Jetson Orin, and a GPU with many units.
 
 
-@pytest.mark.sample(f"{SMALL}-fp16-h100", f"{SMALL}-fp32-orin", f"{SMALL}-fp16-xavier")
+@pytest.mark.sample(f"{SMALL}-fp16-sm_87", f"{SMALL}-fp32-sm_90")
 @pytest.mark.parametrize("chip", CHIPS)
 @pytest.mark.parametrize("precision", LIMITS)
 @pytest.mark.parametrize("name", NAMES)
 def test_its_ptx_assembles_without_spills(name, precision, chip, tmp_path):
-    wanted = replace(job(published(name), "cuda-sm80", precision), target=CHIPS[chip])
+    wanted = replace(job(published(name), "cuda", precision), target=CHIPS[chip])
     ptx = Turns.of(wanted.compile()).source
-    assert assemble(ptx, tmp_path) > 5
-    assert ("mma.sync" in ptx) == (precision == "fp16" and chip != "xavier")
-    assert ptx.count("griddepcontrol.wait") == ptx.count(".entry ") * (chip == "h100")
+    assert assemble(ptx, chip, tmp_path) > 5
     # Such an access would first have to find out which memory it is in.
     assert "\tld.v" not in ptx and "\tld.b" not in ptx and "\tst.v" not in ptx

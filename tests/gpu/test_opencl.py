@@ -31,7 +31,7 @@ def test_the_first_available_gpu_is_taken_whatever_else_it_is(opencl, monkeypatc
 
 def test_more_memory_than_the_driver_gives_is_refused_with_both_sizes(opencl):
     with pytest.raises(TargetError, match=r"needs 1,125,899,906,842,624 bytes.*at most"):
-        gpus.find("opencl").open("", 2**50, 0, overlaps=False)
+        gpus.find("opencl").open("", 2**50, 0)
 
 
 def test_a_cache_that_cannot_be_written_says_what_to_set(opencl, monkeypatch):
@@ -40,7 +40,7 @@ def test_a_cache_that_cannot_be_written_says_what_to_set(opencl, monkeypatch):
 
     monkeypatch.setattr(opencl.cl, "Program", refuse)
     with pytest.raises(TargetError, match=r"Permission denied.*PYOPENCL_NO_CACHE"):
-        gpus.find("opencl").open("", 16, 0, overlaps=False)
+        gpus.find("opencl").open("", 16, 0)
 
 
 def test_bindings_without_their_library_are_not_called_missing(monkeypatch):

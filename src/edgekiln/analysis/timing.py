@@ -72,12 +72,12 @@ def core_peak(target: Target, device: Device | None = None) -> float:
 
 
 def gpu_peak(target: Target) -> float:
-    """The same for the whole of this machine's GPU, without its matrix instructions."""
+    """The same for the whole of this machine's GPU."""
     from edgekiln.backends.gpu.peak import peak_program
 
     source, launch, macs = peak_program(target)
     zeros = np.zeros(4 * launch.groups * launch.items, np.uint8)
-    session = gpus.find(target.architecture).open(source, len(zeros), 0, overlaps=False)
+    session = gpus.find(target.architecture).open(source, len(zeros), 0)
     session.write(0, zeros)
     return macs / min(session.seconds([launch] * _SAMPLING.fewest))
 

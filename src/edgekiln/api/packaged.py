@@ -24,13 +24,8 @@ def save(path: Path, models: Mapping[str, Sequence[Package]]) -> None:
         """Only the cache cares what lay beside the source."""
         return replace(package, manifest=replace(package.manifest, external_data={}))
 
-    def rank(package: Package) -> int:
-        m = package.manifest
-        is_gpu = m.architecture in gpus.APIS
-        return -1 - gpus.capability(m.requires) if is_gpu else ranks.get(m.target, -1)
-
     def best_first(packages: Sequence[Package]) -> list[Package]:
-        return sorted(map(portable, packages), key=rank)
+        return sorted(map(portable, packages), key=lambda x: ranks.get(x.manifest.target, -1))
 
     files.check_writable(path)
     with files.writing(path) as file:

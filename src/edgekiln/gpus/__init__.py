@@ -7,18 +7,7 @@ from importlib import import_module
 from edgekiln.errors import TargetError
 from edgekiln.gpus.device import Command, Copy, Device, Facts, Launch, Session
 
-__all__ = [
-    "APIS",
-    "Command",
-    "Copy",
-    "Device",
-    "Facts",
-    "Launch",
-    "Session",
-    "capability",
-    "find",
-    "obstacle",
-]
+__all__ = ["APIS", "Command", "Copy", "Device", "Facts", "Launch", "Session", "find", "obstacle"]
 
 APIS = {
     "opencl": "pyopencl is not installed; install edgekiln's `gpu` extra",
@@ -48,16 +37,11 @@ def find(api: str) -> Device:
 
 
 def obstacle(api: str, requires: Collection[str]) -> str | None:
-    """What keeps code from running here. It may require a compute capability, such as `sm_80`."""
+    """What keeps code from running here. It may require a compute capability, such as `sm_70`."""
     try:
         facts = find(api).facts
     except TargetError as lack:
         return str(lack)
-    if (needed := capability(requires)) > facts.capability:
-        return f"it needs sm_{needed}, and {facts.name} is sm_{facts.capability}"
+    if beyond := [x for x in requires if int(x.removeprefix("sm_")) > facts.capability]:
+        return f"it needs {beyond[0]}, and {facts.name} is sm_{facts.capability}"
     return None
-
-
-def capability(requires: Collection[str]) -> int:
-    """The one among some code's requirements, or 0."""
-    return max((int(x.removeprefix("sm_")) for x in requires), default=0)

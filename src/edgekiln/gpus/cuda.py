@@ -3,9 +3,9 @@
 import ctypes
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,9 @@ from edgekiln.errors import TargetError
 from edgekiln.gpus.device import Command, Copy, Facts, Launch
 
 _ADVICE = "install NVIDIA's driver (JetPack on a Jetson), and cuda-bindings of its CUDA version"
-_REMEDIES = {
-    "CUDA_ERROR_OUT_OF_MEMORY": "; use smaller shapes or fp16, or free the GPU's memory",
-    "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": "; update the driver, or compile for cuda-sm70",
-}
+_REMEDIES = {"CUDA_ERROR_OUT_OF_MEMORY": "; use smaller shapes or fp16, or free the GPU's memory"}
+
+_Step = Callable[[], object]
 
 
 def find() -> "CudaDevice":
@@ -61,114 +60,77 @@ class CudaDevice:
         )
         self._handle = handle
 
-    def open(self, source: str, size: int, staged: int, *, overlaps: bool) -> "CudaSession":
+    def open(self, source: str, size: int, staged: int) -> "CudaSession":
         # The primary context is the one that PyTorch and others in this process use too.
         context = _call(cu.cuDevicePrimaryCtxRetain, self._handle)
         with _current(context):
-            return CudaSession(context, source, size, staged, overlaps)
+            return CudaSession(context, source, size, staged)
 
 
 class CudaSession:
-    """Commands are recorded once as a CUDA graph, which one call then replays."""
-
-    def __init__(self, context: object, source: str, size: int, staged: int, overlaps: bool):
-        self._context, self._overlaps = context, overlaps
-        self._module = self._own(
-            self, cu.cuModuleUnload, cu.cuModuleLoadData, f"{source}\0".encode()
-        )
-        self._memory = int(self._own(self, cu.cuMemFree, cu.cuMemAlloc, size))
+    def __init__(self, context: object, source: str, size: int, staged: int) -> None:
+        self._context = context
+        self._module = self._own(cu.cuModuleUnload, cu.cuModuleLoadData, f"{source}\0".encode())
+        self._memory = int(self._own(cu.cuMemFree, cu.cuMemAlloc, size))
         flags = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
-        self._stream = self._own(self, cu.cuStreamDestroy, cu.cuStreamCreate, flags)
+        self._stream = self._own(cu.cuStreamDestroy, cu.cuStreamCreate, flags)
         pinned = int(_call(cu.cuMemAllocHost, max(staged, 1)))
         block = (ctypes.c_uint8 * staged).from_address(pinned)
         self._release(block, cu.cuMemFreeHost, pinned)
         self.staging: Array = np.ctypeslib.as_array(block)
 
     def write(self, offset: int, data: Array) -> None:
-        self._copy(cu.cuMemcpyHtoDAsync, self._memory + offset, data.ctypes.data, data.nbytes)
+        places = self._memory + offset, data.ctypes.data
+        self._perform([self._copy(cu.cuMemcpyHtoDAsync, *places, data.nbytes)])
 
     def read(self, offset: int, size: int) -> Array:
         data = np.empty(size, np.uint8)
-        self._copy(cu.cuMemcpyDtoHAsync, data.ctypes.data, self._memory + offset, size)
+        places = data.ctypes.data, self._memory + offset
+        self._perform([self._copy(cu.cuMemcpyDtoHAsync, *places, size)])
         return data
 
     def prepare(self, commands: Sequence[Command]) -> Callable[[], None]:
-        def enqueue() -> None:
-            for before, command in zip([None, *commands], commands, strict=False):
-                if isinstance(command, Copy):
-                    self._stage(command)
-                else:
-                    self._launch(command, is_early=self._overlaps and isinstance(before, Launch))
-
-        return self._recorded(enqueue)
+        with _current(self._context):
+            steps = [*map(self._step, commands)]
+        return partial(self._perform, steps)
 
     def seconds(self, launches: Sequence[Launch]) -> list[float]:
-        """Reading the clock between two kernels keeps them from overlapping."""
-
-        def enqueue() -> None:
-            flags = cu.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL
-            for event, launch in zip(events, [*launches, None], strict=True):
-                _call(cu.cuEventRecordWithFlags, event, self._stream, flags)
-                if launch:
-                    self._launch(launch, is_early=False)
-
-        with _current(self._context):
-            create = partial(self._own, enqueue, cu.cuEventDestroy, cu.cuEventCreate, 0)
-            events = [create() for _ in range(len(launches) + 1)]
-            self._recorded(enqueue)()
+        """A kernel that is quicker than its launch is given the launch's time."""
+        with _current(self._context), ExitStack() as stack:
+            events = [_call(cu.cuEventCreate, 0) for _ in range(len(launches) + 1)]
+            for event in events:
+                stack.callback(cu.cuEventDestroy, event)
+            steps: list[_Step] = []
+            for event, launch in zip_longest(events, launches):
+                steps.append(partial(_call, cu.cuEventRecord, event, self._stream))
+                steps += [self._step(launch)] if launch else []
+            self._perform(steps)
             return [1e-3 * _call(cu.cuEventElapsedTime, *pair) for pair in pairwise(events)]
 
-    def _recorded(self, enqueue: Callable[[], None]) -> Callable[[], None]:
-        def replay() -> None:
-            with _current(self._context):
-                _call(cu.cuGraphLaunch, runnable, self._stream)
-                _call(cu.cuStreamSynchronize, self._stream)
+    def _step(self, command: Command) -> _Step:
+        if isinstance(command, Copy):
+            here, there = (x + command.offset for x in (self.staging.ctypes.data, self._memory))
+            if command.to_device:
+                return self._copy(cu.cuMemcpyHtoDAsync, there, here, command.size)
+            return self._copy(cu.cuMemcpyDtoHAsync, here, there, command.size)
+        function = _call(cu.cuModuleGetFunction, self._module, command.kernel.encode())
+        grid = command.groups, 1, 1, command.items, 1, 1
+        types = ctypes.c_void_p, *[ctypes.c_int32] * len(command.arguments)
+        arguments = (self._memory, *command.arguments), types
+        return partial(_call, cu.cuLaunchKernel, function, *grid, 0, self._stream, arguments, 0)
 
+    def _copy(self, function: Callable[..., Any], to: int, source: int, size: int) -> _Step:
+        return partial(_call, function, to, source, size, self._stream)
+
+    def _perform(self, steps: Sequence[_Step]) -> None:
         with _current(self._context):
-            # Relaxed, since the garbage collector may free another model's memory meanwhile.
-            mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-            _call(cu.cuStreamBeginCapture, self._stream, mode)
-            try:
-                enqueue()
-            except BaseException:
-                cu.cuGraphDestroy(cu.cuStreamEndCapture(self._stream)[1] or 0)
-                raise
-            graph = _call(cu.cuStreamEndCapture, self._stream)
-            runnable = self._own(replay, cu.cuGraphExecDestroy, cu.cuGraphInstantiate, graph, 0)
-            _call(cu.cuGraphDestroy, graph)
-        return replay
-
-    def _launch(self, launch: Launch, *, is_early: bool) -> None:
-        config = cu.CUlaunchConfig()
-        config.gridDimX, config.gridDimY, config.gridDimZ = launch.groups, 1, 1
-        config.blockDimX, config.blockDimY, config.blockDimZ = launch.items, 1, 1
-        config.hStream = self._stream
-        if is_early:
-            early = cu.CUlaunchAttribute()
-            early.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-            early.value.programmaticStreamSerializationAllowed = 1
-            config.attrs, config.numAttrs = [early], 1
-        function = _call(cu.cuModuleGetFunction, self._module, launch.kernel.encode())
-        types = ctypes.c_void_p, *[ctypes.c_int32] * len(launch.arguments)
-        _call(cu.cuLaunchKernelEx, config, function, ((self._memory, *launch.arguments), types), 0)
-
-    def _stage(self, copy: Copy) -> None:
-        here, there = self.staging.ctypes.data + copy.offset, self._memory + copy.offset
-        if copy.to_device:
-            _call(cu.cuMemcpyHtoDAsync, there, here, copy.size, self._stream)
-        else:
-            _call(cu.cuMemcpyDtoHAsync, here, there, copy.size, self._stream)
-
-    def _copy(self, function: Callable[..., Any], to: int, source: int, size: int) -> None:
-        with _current(self._context):
-            _call(function, to, source, size, self._stream)
+            for step in steps:
+                step()
             _call(cu.cuStreamSynchronize, self._stream)
 
-    def _own(
-        self, owner: object, free: Callable[..., Any], make: Callable[..., Any], *arguments: object
-    ) -> Any:
-        """Makes something that lasts as long as `owner`."""
-        self._release(owner, free, made := _call(make, *arguments))
+    def _own(self, free: Callable[..., Any], make: Callable[..., Any], argument: object) -> Any:
+        """Makes something that lasts as long as this session."""
+        self._release(self, free, made := _call(make, argument))
         return made
 
     def _release(self, owner: object, free: Callable[..., Any], made: object) -> None:

@@ -57,5 +57,5 @@ class Session(Protocol):
 class Device(Protocol):
     facts: Facts
 
-    def open(self, source: str, size: int, staged: int, *, overlaps: bool) -> Session:
-        """With `size` bytes of memory. The kernels of some sources may start early."""
+    def open(self, source: str, size: int, staged: int) -> Session:
+        """With `size` bytes of memory, of which the first `staged` have a copy here."""

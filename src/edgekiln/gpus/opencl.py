@@ -54,7 +54,7 @@ class OpenClDevice:
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
 
-    def open(self, source: str, size: int, staged: int, *, overlaps: bool) -> "OpenClSession":
+    def open(self, source: str, size: int, staged: int) -> "OpenClSession":
         if size > self._most_bytes:
             raise TargetError(
                 f"the model needs {size:,} bytes on the GPU, and {self.facts.name} gives at most "

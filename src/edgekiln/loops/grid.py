@@ -17,7 +17,6 @@ class Grid:
     def __init__(self, b: Builder, groups: Dim, items: int) -> None:
         self.b, self.groups, self.items = b, groups, items
         b.function.items = items
-        self._exchanges: dict[int, Value] = {}
         self.group = self._position(groups, of_group=True)
         self.item = self._position(items, of_group=False)
 
@@ -32,13 +31,6 @@ class Grid:
     def local(self, size: int) -> Value:
         result = ir.Register(ir.POINTER)
         return self.b.define(ir.Reserve(result, size), result)
-
-    def exchange(self, size: int) -> Value:
-        """Local memory with `size` bytes for each item, which every such request gets again."""
-        if size not in self._exchanges:
-            self._exchanges[size] = Value(self.b, result := ir.Register(ir.POINTER))
-            self.b.function.body.insert(0, ir.Reserve(result, size * self.items))
-        return self._exchanges[size]
 
     def barrier(self) -> None:
         """Every item must reach it, as often as the others."""

@@ -163,8 +163,6 @@ class Hint:
     prefetch: start to cache a pointer's line; any address will do. pause: this is a spin loop.
     flush_denormals: treat them as zero, giving the earlier mode. restore_float_mode: of that word.
     vector_bytes: the length of its registers, where a target `checks_vector_length`.
-    admit_later: a GPU may start the next kernel. await_earlier: what those before this wrote is
-    needed from here on. Every item of a kernel that a GPU may start early must pass the second.
     """
 
     result: Register | None

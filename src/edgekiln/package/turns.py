@@ -53,8 +53,6 @@ class Turns(NamedTuple):
     """The device's memory holds a fault's number and the ports, the arena, and then the weights."""
 
     source: str
-    overlaps: bool
-    """Whether its kernels may start before the ones that they follow have ended."""
     staged_bytes: int
     weights_offset: int
     weight_bytes: int

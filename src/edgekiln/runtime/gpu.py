@@ -71,7 +71,7 @@ class GpuRunner:
         self._firsts = [0, *accumulate(len(partition.layers) for partition in m.partitions)]
         self._lock, self._owner = threading.Lock(), os.getpid()
         size, device = plan.weights_offset + plan.weight_bytes, gpus.find(m.architecture)
-        self.session = device.open(plan.source, size, plan.staged_bytes, overlaps=plan.overlaps)
+        self.session = device.open(plan.source, size, plan.staged_bytes)
         if plan.weight_bytes:
             self.session.write(plan.weights_offset, package.weights[: plan.weight_bytes])
         self._fault = self.session.staging[:_FAULT_BYTES].view(np.int32)

@@ -50,8 +50,6 @@ class Instruction:
     """How many of it a register tile may have side by side."""
     tiles: tuple[tuple[int, int], ...] = ()
     """The most rows and columns of it that fit, where the vector registers do not tell."""
-    items: int = 1
-    """How many of a GPU's work-items do it together, each with a part of every matrix."""
 
     @property
     def unrolled_depth(self) -> int:
@@ -82,8 +80,6 @@ class Gpu:
     shares_memory: bool = True
     is_emulated: bool = False
     """Whether a CPU does its work, as under PoCL."""
-    overlaps_kernels: bool = False
-    """Whether a kernel may start, and fetch its weights, while the one before it runs."""
 
 
 @dataclass(frozen=True)

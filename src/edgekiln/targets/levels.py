@@ -38,7 +38,7 @@ _RECORD = (
     (_THEAD_QEMU, "plain vwmacc vmaqa", "thead-c906 thead-c908 thead-c910 thead-c920"),
     (_QEMU, "plain smlad vmlava", "cortex-m4 cortex-m55"),
     (Proof("emulator", "under PoCL"), "plain", "opencl"),
-    (Proof("hardware", "on an H100"), "plain mma", "cuda cuda-sm70 cuda-sm80 cuda-sm90"),
+    (Proof("meaning", "assembled, but never executed"), "plain", "cuda"),
 )
 PROOFS = {
     (target, route): proof

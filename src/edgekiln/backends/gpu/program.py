@@ -44,7 +44,6 @@ def generate(
     progress: Callable[[int, int], None],
 ) -> Program:
     """`schedule` takes a turn's graph through the GPU's passes."""
-    assert target.gpu
     whole, sizes = shares.graph, _sizes_input(shares)
     parts = [
         schedule(graph) if turn.is_offloaded else compile_for_cpu(_taking(sizes, graph))
@@ -91,7 +90,6 @@ def generate(
 
     plan = Turns(
         source=kernels.sources.for_driver(),
-        overlaps=target.gpu.overlaps_kernels,
         staged_bytes=memory.staged_bytes,
         weights_offset=memory.weights_offset,
         weight_bytes=memory.weight_bytes,

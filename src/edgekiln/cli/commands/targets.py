@@ -54,9 +54,9 @@ def targets(json: options.Json = False) -> None:
     for x in entries:
         if x.obstacle:
             say(f"{x.name} cannot run here: {x.obstacle}.")
-    say("A route that has never been executed must pass a self-check before it is used here.")
+    say("A CPU's route that has never been executed must pass a self-check before it is used here.")
     say("No code has ever been executed on a real Arm or RISC-V chip, or on an NPU.")
-    say("GPU code has never run on a Mali, an Adreno, a PowerVR or a Jetson.")
+    say("The opencl and cuda routes have not run on a GPU, so their speed is unknown.")
 
 
 def _entry(target: Target) -> _Entry:

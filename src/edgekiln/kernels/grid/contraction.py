@@ -1,7 +1,7 @@
 """Convolution and matrix product, as one implicit matrix product with a fused epilogue.
 
-Teams load their operands straight into registers, and the nearest cache serves what a work-group's
-teams have in common. On Mali, local memory is that same cache. It is only for adding up slices.
+Items load their operands straight into registers, and the nearest cache serves what a work-group's
+items have in common. On Mali, local memory is that same cache. It is only for adding up slices.
 """
 
 from abc import abstractmethod
@@ -12,17 +12,17 @@ import numpy as np
 
 from edgekiln.dtypes import Array, DType
 from edgekiln.ir import Index
-from edgekiln.kernels.grid.guards import Limit, Padded, clamped, on_data, only_if
+from edgekiln.kernels.grid.guards import Limit, Padded, clamped, on_data
 from edgekiln.kernels.grid.kernel import GridKernel, Place
-from edgekiln.kernels.grid.teams import Solo, Team, Warp
 from edgekiln.kernels.memory import lane
 from edgekiln.loops import Span, Value, joined
 from edgekiln.loops.grid import factor_of
 from edgekiln.ops import Conv, Window, broadcast_index, flatten, unflatten
 from edgekiln.schedule.groups import Product, Tiling, ranked_tilings
 from edgekiln.schedule.layouts import CHANNEL_LAST
-from edgekiln.symbolic import Dim, ceil_div, lower, product, typical, upper
+from edgekiln.symbolic import Dim, ceil_div, product, typical, upper
 
+_LONGEST_RUN = 4
 _MOST_FETCHED = 16  # Of an item's results, for whose epilogue it loads ahead.
 
 
@@ -47,129 +47,86 @@ class _ContractionKernel(GridKernel):
 
     @abstractmethod
     def arranged(self, weights: Array, matrix: Dim) -> tuple[Array, Dim]:
-        """As [matrix, channel, depth], and which of those is `matrix`'s."""
+        """As [matrix, depth, channel], and which of those is `matrix`'s."""
 
     def contract(self, data: Padded, channel_axis: int) -> Tiling:
         """`channel_axis` is that of the weights."""
         self._data, weights = data, self.anchor.inputs[1]
         self._depth = self.taps * self.deep
         t = self._tiling = self._choose()
-        blocks = ceil_div(self.rows, t.team_rows * t.down)
-        counts = self.matrices, blocks, ceil_div(self.channels, t.team_channels * t.across)
+        strips = ceil_div(self.channels, t.width * t.across)
+        counts = self.matrices, ceil_div(self.rows, t.height * t.down), strips
         grid = self.launch(product(counts), t.items)
         self._matrix, block, strip = grid.split(grid.group, counts)
-        self._slice, down, across, member = grid.split(
-            grid.item, (t.slices, t.down, t.across, t.team_items)
-        )
-        team = self._team = Warp(grid, t, member) if t.instruction else Solo(grid, t)
-        tile, self._first_row = strip * t.across + across, (block * t.down + down) * t.team_rows
-        self._channel = tile * t.team_channels + team.channel
-        self._steps = ceil_div(self._depth, t.step_depth * t.slices)
+        self._slice, down, across = grid.split(grid.item, (t.slices, t.down, t.across))
+        self._row = (block * t.down + down) * t.height
+        self._channel = (strip * t.across + across) * t.width
+        self._steps = ceil_div(self._depth, t.run * t.slices)
         if weights.constant is None:
             self._live = Padded(self.site, self.memory(weights), channel_axis)
         elif weights.constant.size:
-            self._pack(team, weights.constant, upper(counts[2]) * t.across, tile, member)
+            self._pack(weights.constant, upper(strips) * t.across * t.width)
 
-        places = self._accumulate()
-        self.deliver(places, self._pieces(self._gathered(team.sums())))
+        lanes = gcd(t.width, factor_of(self.channels))
+        places = self._places(lanes)
+        if len(places) * lanes <= _MOST_FETCHED:
+            self.fetch(places)
+        starts = range(0, t.width, lanes)
+        sums = self._gathered(self._sums())
+        self.deliver(places, [x.shuffle(range(i, i + lanes)) for x in sums for i in starts])
         return t
 
     def _choose(self) -> Tiling:
-        left, right = self.anchor.inputs
-        run = self.target.lanes(left.dtype) if self._data.is_dense else 1
-        self._piece = gcd(run, factor_of(self.deep))
-        able = (i for i in self.target.instructions if i.left == left.dtype)
+        dtype = self.anchor.inputs[0].dtype
+        run = gcd(_LONGEST_RUN, factor_of(self.deep)) if self._data.is_dense else 1
         sizes = (max(1, typical(x)) for x in (self.matrices, self.rows, self.channels, self._depth))
         matrices, rows, channels, depth = sizes
-        i = next(able, None) if right.constant is not None else None
-        p = Product(
-            matrices, rows, channels, depth, left.dtype.size, self._piece, self.is_padded, i
-        )
+        p = Product(matrices, rows, channels, depth, dtype.size, run, self.is_padded)
         return self.site.choices.pick(str(p), ranked_tilings(p, self.gpu))
 
-    # Weights
-
-    def _pack(self, team: Team, weights: Array, tiles: int, tile: Dim, member: Dim) -> None:
-        """Zeros fill out the last tile and the last step."""
-        t, (arranged, matrix) = self._tiling, self.arranged(weights, self._matrix)
-        (count, channels, depth), steps = arranged.shape, upper(self._steps) * t.slices
-        whole = np.zeros((count, tiles * t.team_channels, steps * t.step_depth), weights.dtype)
-        whole[:, :channels, :depth] = arranged
-        packed = team.packed(whole.reshape(count, tiles, t.team_channels, steps, t.step_depth))
+    def _pack(self, weights: Array, width: int) -> None:
+        """Neighbouring items load neighbouring vectors. Zeros fill out the last tile and step."""
+        t, (arranged, self._own_matrix) = self._tiling, self.arranged(weights, self._matrix)
+        count, depth, channels = arranged.shape
+        packed = np.zeros((count, upper(self._steps) * t.slices * t.run, width), weights.dtype)
+        packed[:, :depth, :channels] = arranged
         self._packed, self._packed_shape = self.site.constant(packed), packed.shape
-        self._packed_place = matrix, tile, member
 
-    def _weights(self, step: Dim) -> list[Value]:
-        t, weights = self._tiling, self.anchor.inputs[1]
+    def _sums(self) -> Sequence[Value]:
+        """Over this item's slice: a vector of channels for each of its rows."""
+        b, t = self.b, self._tiling
+        rows = [clamped(b, self._row + i, self.rows) for i in range(t.height)]
+        sums = [b.variable(b.literal(0, DType.f32, t.width)) for _ in rows]
+        for start, count in b.tiles(Span(0, self._steps), t.unrolled):
+            depths = [(self._slice * self._steps + start + i) * t.run for i in range(count)]
+            # All the loads come first, so that their waits overlap.
+            weights = [[self._weights(k + i) for i in range(t.run)] for k in depths]
+            data = [self._runs(rows, k) for k in depths]
+            for runs, vectors in zip(data, weights, strict=True):
+                wide = [run.convert(DType.f32) for run in runs]
+                for i, vector in enumerate(x.convert(DType.f32) for x in vectors):
+                    for total, run in zip(sums, wide, strict=True):
+                        total.set(run.shuffle([i] * t.width).fma(vector, total))
+        return sums
+
+    def _weights(self, k: Dim) -> Value:
+        width, weights = self._tiling.width, self.anchor.inputs[1]
         if weights.constant is not None:
-            return [
-                self.b.load(self._packed, offset, weights.dtype, self._team.weight_lanes)
-                for offset in self._packed_offsets(step)
-            ]
-        lanes = gcd(t.width, factor_of(self.channels)) if self._live.is_dense else 1
+            offset = flatten((self._own_matrix, k, self._channel), self._packed_shape)
+            return self.b.load(self._packed, offset, weights.dtype, width)
+        lanes = gcd(width, factor_of(self.channels)) if self._live.is_dense else 1
+        tap, within = self._tap_of(k)
 
-        def piece(k: Dim, channel: Dim) -> Value:
-            at = self.weight_at(self._matrix, *self._tap_of(k), channel)
+        def piece(channel: Dim) -> Value:
+            at = self.weight_at(self._matrix, tap, within, channel)
             return self._live.load(at, lanes, (k, self._depth), (channel, self.channels))
 
-        starts = range(0, t.width, lanes)
-        depths = (step * t.step_depth + k for k in range(t.run))
-        return [joined([piece(k, self._channel + c) for c in starts]) for k in depths]
+        return joined([piece(self._channel + start) for start in range(0, width, lanes)])
 
-    def _packed_offsets(self, step: Dim) -> list[Dim]:
-        (matrix, tile, member), shape = self._packed_place, self._packed_shape
-        return [flatten((matrix, step, v, tile, member, 0), shape) for v in range(shape[2])]
-
-    # The sums
-
-    def _accumulate(self) -> list[Place]:
-        """The first stored weights are on their way while the kernel before this one ends."""
-        b, t, team = self.b, self._tiling, self._team
-        starts = (self._first_row + i * t.fragment_rows for i in range(t.fragments))
-        rows = [clamped(b, start + team.row, self.rows) for start in starts]
-        first = self._slice * self._steps
-        is_stored = self.anchor.inputs[1].constant is not None
-        ahead = min(t.unrolled, lower(self._steps)) if is_stored else 0
-        if self.gpu.overlaps_kernels and is_stored:
-            early = [self._weights(first + i) for i in range(ahead)]
-            self._prefetch(first, ahead)
-        else:
-            early = []
-        places = self._places()
-        self.await_earlier()
-        if sum(place.lanes for place in places) <= _MOST_FETCHED:
-            self.fetch(places)
-        self._multiply(rows, [first + i for i in range(len(early))], early)
-        for start, count in b.tiles(Span(len(early), self._steps), t.unrolled):
-            steps = [first + start + i for i in range(count)]
-            self._multiply(rows, steps, [self._weights(step) for step in steps])
-        return places
-
-    def _prefetch(self, first: Dim, loaded: int) -> None:
-        """The teams that have the first rows bring the other weights into the shared cache."""
-        size = self.anchor.inputs[1].dtype.size
-        if self.site.prefetches and self._steps != loaded:
-            with only_if(self.b, (self._first_row, 1)):
-                for step in self.b.loop(loaded, self._steps):
-                    for offset in self._packed_offsets(first + step):
-                        self.b.hint("prefetch", self.b.advance(self._packed, offset * size))
-
-    def _multiply(
-        self, rows: Sequence[Dim], steps: Sequence[Dim], weights: Sequence[Sequence[Value]]
-    ) -> None:
-        """All the loads come first, so that their waits overlap."""
-        for data, vectors in zip([self._runs(rows, x) for x in steps], weights, strict=True):
-            self._team.multiply(data, vectors)
-
-    def _runs(self, rows: Sequence[Dim], step: Dim) -> list[Value]:
-        t, pieces = self._tiling, []
-        lanes = min(self._piece, t.run)
-        for start in range(0, t.run, lanes):
-            k = step * t.step_depth + self._team.depth + start
-            tap, within = self._tap_of(k)
-            places = (self.data_at(self._matrix, row, tap, within) for row in rows)
-            pieces.append([self._data.load(at, lanes, (k, self._depth), *on) for at, on in places])
-        return [joined(run) for run in zip(*pieces, strict=True)]
+    def _runs(self, rows: Sequence[Dim], k: Dim) -> list[Value]:
+        tap, within = self._tap_of(k)
+        places = (self.data_at(self._matrix, row, tap, within) for row in rows)
+        return [self._data.load(at, self._tiling.run, (k, self._depth), *on) for at, on in places]
 
     def _tap_of(self, k: Dim) -> tuple[Dim, Dim]:
         """And the position within it, which has no name, since that would hide its factors."""
@@ -178,46 +135,30 @@ class _ContractionKernel(GridKernel):
         tap = self.b.named(k // self.deep)
         return tap, k - tap * self.deep
 
-    # The results. With slices, their items share them out.
+    def _finished_rows(self) -> list[Dim]:
+        """Slices share a tile's rows out. This item's last may be past its end."""
+        return [self._slice + i for i in range(0, self._tiling.height, self._tiling.slices)]
 
-    def _vectors(self) -> list[Dim]:
-        """The numbers of those that this item finishes. The last may be past the end."""
-        t = self._tiling
-        count = t.fragments * len(self._team.result_rows)
-        return [self._slice + start for start in range(0, count, t.slices)]
-
-    def _places(self) -> list[Place]:
-        b, t, own = self.b, self._tiling, self._team.result_rows
-        lanes, places = self._result_lanes(), []
-        for number in self._vectors():
-            within = number // len(own) * t.fragment_rows + own[0] + number % len(own)
-            row = b.named(self._first_row + within)
+    def _places(self, lanes: int) -> list[Place]:
+        b, t, places = self.b, self._tiling, []
+        for number in self._finished_rows():
+            row = b.named(self._row + number)
             inside = clamped(b, row, self.rows)
             for channel in (self._channel + start for start in range(0, t.width, lanes)):
                 vector = clamped(b, channel // lanes, self.channels // lanes)
                 index = self.result_at(self._matrix, inside, vector * lanes + lane(lanes))
-                limits = (
-                    (number, t.fragments * len(own)),
-                    (row, self.rows),
-                    (channel, self.channels),
-                )
+                limits = (number, t.height), (row, self.rows), (channel, self.channels)
                 places.append(Place(index, lanes, limits))
         return places
 
-    def _result_lanes(self) -> int:
-        return gcd(self._tiling.width, factor_of(self.channels))
-
-    def _pieces(self, vectors: Sequence[Value]) -> list[Value]:
-        lanes = self._result_lanes()
-        return [x.shuffle(range(i, i + lanes)) for x in vectors for i in range(0, x.lanes, lanes)]
-
     def _gathered(self, sums: Sequence[Value]) -> Sequence[Value]:
+        """The rows that this item finishes, summed over all slices."""
         b, t, grid = self.b, self._tiling, self.grid
         if t.slices == 1:
             return sums
         shared, apart = grid.local(t.sums * t.items * DType.f32.size), t.items // t.slices
-        lanes = min(t.width, 4)
-        shape = len(sums), t.width // lanes, t.items, lanes
+        lanes = min(t.width, self.target.lanes(DType.f32))
+        shape = t.height, t.width // lanes, t.items, lanes
         for number, vector in enumerate(sums):
             for part, start in enumerate(range(0, t.width, lanes)):
                 piece = vector.shuffle(range(start, start + lanes))
@@ -230,7 +171,7 @@ class _ContractionKernel(GridKernel):
             first, *others = (b.load(shared, at, DType.f32, lanes) for at in places)
             return sum(others, first)
 
-        numbers = (clamped(b, number, len(sums)) for number in self._vectors())
+        numbers = (clamped(b, number, t.height) for number in self._finished_rows())
         return [joined([total(number, part) for part in range(shape[1])]) for number in numbers]
 
 
@@ -264,7 +205,7 @@ class ConvKernel(_ContractionKernel):
 
     def arranged(self, weights: Array, matrix: Dim) -> tuple[Array, Dim]:
         shape = upper(self.matrices), upper(self.channels), -1
-        return weights.transpose(CHANNEL_LAST).reshape(shape), matrix
+        return weights.transpose(CHANNEL_LAST).reshape(shape).transpose(0, 2, 1), matrix
 
 
 class MatMulKernel(_ContractionKernel):
@@ -292,4 +233,4 @@ class MatMulKernel(_ContractionKernel):
 
     def arranged(self, weights: Array, matrix: Dim) -> tuple[Array, Dim]:
         own = flatten(self.weight_at(matrix, 0, 0, 0)[:-2], self._own_stacks[1])
-        return weights.reshape(-1, *weights.shape[-2:]).transpose(0, 2, 1), own
+        return weights.reshape(-1, *weights.shape[-2:]), own

@@ -31,7 +31,6 @@ class ItemsKernel(GridKernel):
             axis: Span.chunk(i, size, self.shape[axis]) if size > 1 else Span(i, i + 1)
             for (axis, size), i in zip(task.items(), position, strict=True)
         }
-        self.await_earlier()
         with only_if(self.b, has_work):
             kernel.compute(tuple(box[axis] for axis in sorted(box)))
         return kernel.description

@@ -29,8 +29,6 @@ class Place(NamedTuple):
 
 
 class GridKernel(Fusion, ABC):
-    """Must call `await_earlier` on every item's path, before it touches anything but constants."""
-
     site: GridSite
     grid: Grid
 
@@ -60,10 +58,6 @@ class GridKernel(Fusion, ABC):
         grid = self.launch(ceil_div(total, items), items)
         number = self.b.named(grid.group * items + grid.item)
         return grid.split(clamped(self.b, number, total), counts), (number, total)
-
-    def await_earlier(self) -> None:
-        self.b.hint("await_earlier")
-        self.b.hint("admit_later")
 
     def fetch(self, places: Sequence[Place]) -> None:
         """Start the epilogue's loads, so that they arrive while the anchor is computed."""

@@ -50,7 +50,6 @@ class _AxisKernel(GridKernel):
         for axis, i in zip(kept, grid.split(clamped(self.b, row, rows), counts), strict=True):
             lanes = self.lanes if axis == kept[-1] else 1
             self.index = with_axis(self.index, axis, i * lanes + lane(lanes))
-        self.await_earlier()
 
     def _shares(self, rows: int, is_along: bool) -> tuple[int, int]:
         """How many items a row has, and how many rows a work-group."""

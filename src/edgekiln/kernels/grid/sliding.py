@@ -51,7 +51,6 @@ class _SlidingKernel(GridKernel):
         ]
         dtype = DType.f32 if memory.view.dtype.is_float else memory.view.dtype
         totals = [b.variable(b.literal(start, dtype, lanes)) for _ in places]
-        self.await_earlier()
         self.fetch(places)
         for row, taps in self._taps(op, tile, memory.view.dtype):
             source_y, seen = rows.source(y, row), dict[Dim, Value]()

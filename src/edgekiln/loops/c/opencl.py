@@ -117,8 +117,6 @@ class _KernelRenderer(FunctionRenderer):
                 self._local[name] = size
             case ir.Barrier():
                 lines.statement("barrier(CLK_LOCAL_MEM_FENCE);")
-            case ir.Hint(None, "prefetch" | "admit_later" | "await_earlier"):
-                pass  # Its kernels run one after the other.
             case ir.Advance(result, pointer, offset):
                 self._point(result, self._address(pointer, offset))
             case ir.Compute(result, "select", operands) if result.type == ir.POINTER:

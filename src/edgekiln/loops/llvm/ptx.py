@@ -3,7 +3,6 @@
 Pointers are generic here. LLVM's code generator finds the space that each one points into.
 """
 
-from collections.abc import Sequence
 
 from edgekiln.loops import ir
 from edgekiln.loops.grid import ALIGNMENT, Alignments
@@ -12,12 +11,7 @@ from edgekiln.loops.llvm.emitter import Term
 from edgekiln.loops.llvm.function import FunctionRenderer
 from edgekiln.loops.llvm.module import Definition
 from edgekiln.symbolic import Dim
-from edgekiln.targets import Instruction, Target
-
-_OVERLAPPING = {
-    "admit_later": "nvvm.griddepcontrol.launch.dependents",
-    "await_earlier": "nvvm.griddepcontrol.wait",
-}
+from edgekiln.targets import Target
 
 
 def render_kernel(name: str, function: ir.Function, target: Target) -> Definition:
@@ -53,11 +47,6 @@ class _KernelRenderer(FunctionRenderer):
                 registers[result] = e.cast("addrspacecast", Term("ptr addrspace(3)", name), "ptr")
             case ir.Barrier():
                 e.intrinsic("void", "nvvm.barrier.cta.sync.aligned.all", Term("i32", "0"))
-            case ir.Hint(None, "prefetch", (pointer,)):
-                e.line(f'call void asm sideeffect "prefetch.L2 [$0];", "l"({self._term(pointer)})')
-            case ir.Hint(None, request) if request in _OVERLAPPING:
-                if self._target.gpu and self._target.gpu.overlaps_kernels:
-                    e.intrinsic("void", _OVERLAPPING[request])
             case ir.Load(result, pointer, offset):
                 registers[result] = self._load(result.type, pointer, offset)
             case ir.Store(pointer, offset, operand):
@@ -65,8 +54,6 @@ class _KernelRenderer(FunctionRenderer):
                     type, address, size = self._access(operand.type, pointer, offset, run)
                     piece = vectors.shuffle(e, [operand.type], [self._term(operand)], run)
                     access.store(e, self._target, type, address, piece, size)
-            case ir.MultiplyAccumulate(result, instruction, sums, ((left, right),)):
-                registers[result] = self._multiply(instruction, sums, left, right)
             case _:
                 super()._statement(statement)
 
@@ -96,22 +83,3 @@ class _KernelRenderer(FunctionRenderer):
             loaded = piece
         assert loaded
         return loaded
-
-    def _multiply(
-        self, i: Instruction, sums: ir.Operand, left: ir.Operand, right: ir.Operand
-    ) -> Term:
-        """The instruction takes halves in pairs, and gives its sums as a structure."""
-        e, lanes = self._e, sums.type.lanes
-
-        def parts(x: ir.Operand, each: int) -> Sequence[Term]:
-            runs = (range(start, start + each) for start in range(0, x.type.lanes, each))
-            return [vectors.shuffle(e, [x.type], [self._term(x)], run) for run in runs]
-
-        pairs = (e.cast("bitcast", x, "<2 x half>") for x in (*parts(left, 2), *parts(right, 2)))
-        name = f"nvvm.{i.name}.m{i.m}n{i.n}k{i.k}.row.col.f32.f32"
-        found = e.intrinsic(f"{{{', '.join(['float'] * lanes)}}}", name, *pairs, *parts(sums, 1))
-        total = self._term(sums)
-        for lane in range(lanes):
-            one = e.value("float", f"extractvalue {found}, {lane}")
-            total = e.value(total.type, f"insertelement {total}, {one}, i32 {lane}")
-        return total
