@@ -83,9 +83,11 @@ def test_a_float_operator_is_copied_or_refused(net):
 
 def test_the_detector_is_copied_with_its_options():
     net = detector(nms_score_threshold=0.0)
-    expected = evaluated(net.bytes(), net.arrays).values()
-    for got, want in zip(micro(copied(net), net.arrays), expected, strict=True):
-        assert_matches(got, want)
+    *expected, count = evaluated(net.bytes(), net.arrays).values()
+    *found, own_count = micro(copied(net), net.arrays)
+    assert own_count == count > 0
+    for got, want in zip(found, expected, strict=True):  # It leaves the other rows unwritten.
+        assert_matches(got[:, : int(count[0])], want[:, : int(count[0])])
 
 
 def test_every_node_that_tflite_micro_lacks_is_named():

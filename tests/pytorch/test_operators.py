@@ -53,6 +53,14 @@ def test_operator(name, catalogue, full):
     assert any(outcomes), "no sample was converted"
 
 
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+def test_a_range_of_integers_is_converted_only_between_whole_numbers(dtype):
+    def ranging(*bounds):
+        return agrees(lambda: [torch.arange(*bounds, dtype=dtype)], [], bounds)
+
+    assert ranging(-2.0, 7.0, 2.0) and not ranging(0.5, 4.7, 1.5)
+
+
 def test_the_manual_lists_them():
     text = (DOCS / "pytorch.md").read_text().partition("## Operators")[2].partition("\n## ")[0]
     listed = text.split("```")[1].split()

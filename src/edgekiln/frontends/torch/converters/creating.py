@@ -48,6 +48,10 @@ def scalar(node: Node, value: Operand, *_: object) -> Tensor:
 def progression(node: Node, start: Operand, end: Operand, step: Operand, *_: object) -> Tensor:
     bounds = start, end, step
     refuse_if(any(isinstance(x, Tensor) for x in bounds), "its length depends on the data")
+    refuse_if(
+        node.dtype.is_integer and any(isinstance(x, float) and x % 1 for x in bounds),
+        "its integers have fractional bounds, which PyTorch cuts differently for each type",
+    )
     wide = DType.f64 if any(isinstance(x, float) for x in bounds) else DType.i64
     return shaping.progression(node.tensor(start, wide), list(map(np.array, bounds)))
 
