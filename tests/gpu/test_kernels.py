@@ -1,6 +1,5 @@
 """The GPU's generators against the NumPy references. `--machine cuda` runs them on a real GPU."""
 
-
 import numpy as np
 import pytest
 

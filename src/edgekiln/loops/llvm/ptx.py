@@ -3,7 +3,6 @@
 Pointers are generic here. LLVM's code generator finds the space that each one points into.
 """
 
-
 from edgekiln.loops import ir
 from edgekiln.loops.grid import ALIGNMENT, Alignments
 from edgekiln.loops.llvm import access, vectors
