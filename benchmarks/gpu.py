@@ -15,9 +15,13 @@ from benchmarks import report
 from benchmarks.engines import SUBJECT, TOLERANCE, Tensors
 from benchmarks.files import ROOT
 from benchmarks.models import ALL_MODELS, Model
-from edgekiln import gpus, runtime
+from edgekiln import gpus, ops, runtime
 from edgekiln.api.job import Job
+from edgekiln.compiler import compile_graph
+from edgekiln.dtypes import DType
 from edgekiln.errors import Error
+from edgekiln.ir import Builder, Graph
+from edgekiln.passes import SIMPLIFYING, run_passes
 
 CHECKED = "resnet50", "efficientnet_lite0", "resnet18", "yolox_nano", "minilm_l6_128"
 RACED = CHECKED[:2]
@@ -41,6 +45,27 @@ def job(model: Model, target: str, precision: str = "fp32") -> Job:
 
 def loaded(job: Job) -> runtime.Runner:
     return runtime.load(job.cached() or job.compile())
+
+
+def on_cpu(model: Model, precision: str = "fp32") -> Tensors:
+    """With operands rounded as on the GPU, since that alone moves some models by percents."""
+    host = job(model, "host")
+    if precision == "fp32":
+        return loaded(host).run(model.inputs())
+    graph = _with_rounded_products(run_passes(host.graph(), SIMPLIFYING))
+    return runtime.load(compile_graph(graph, host.target, host.threads).package).run(model.inputs())
+
+
+def _with_rounded_products(graph: Graph) -> Graph:
+    b = Builder()
+    values = {x: b.input(x.name, x.type) for x in graph.inputs}
+    for node in graph.nodes:
+        operands = [values[x] for x in node.inputs]
+        if isinstance(node.op, ops.Conv | ops.MatMul):
+            halves = (b.apply(ops.Cast(DType.f16), x) for x in operands)
+            operands = [b.apply(ops.Cast(node.result.dtype), x) for x in halves]
+        values.update(zip(node.results, b.copy(node, operands), strict=True))
+    return b.finish({name: values[x] for name, x in graph.outputs.items()})
 
 
 def error(outputs: Tensors, expected: Tensors) -> float:
@@ -120,15 +145,15 @@ def _checked(name: str, entrant: Entrant, expected: Tensors, precision: str) -> 
 
 
 def _rows(model: Model, target: str, rounds: int, races: bool) -> tuple[list[str], list[list[str]]]:
-    expected = loaded(job(model, "host")).run(model.inputs())
+    expected = {precision: on_cpu(model, precision) for precision in LIMITS}
     ours = {precision: _ours(model, target, precision) for precision in LIMITS}
-    errors = [_checked(model.name, x, expected, precision) for precision, x in ours.items()]
+    errors = [_checked(model.name, x, expected[kind], kind) for kind, x in ours.items()]
     times = _race({precision: x.whole for precision, x in ours.items()}, rounds)
     own, raced = [model.name, *errors, *map(report.figure, times.values())], []
     if races and model.name in RACED:
         rivals = {name: _pytorch(model, fuses=fuses) for name, fuses in _PEERS.items()}
         for name, rival in rivals.items():
-            _checked(f"{model.name} on {name}", rival, expected, "fp16")
+            _checked(f"{model.name} on {name}", rival, expected["fp16"], "fp16")
         rivals[SUBJECT] = ours["fp16"]
         for way, data in enumerate(["Arrays in and out", "On the device"]):
             ms = _race({name: rival[way] for name, rival in rivals.items()}, rounds)

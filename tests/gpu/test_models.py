@@ -8,7 +8,7 @@ import pytest
 import edgekiln as ek
 from benchmarks import engines
 from benchmarks.files import CORPUS
-from benchmarks.gpu import LIMITS, error, job, loaded
+from benchmarks.gpu import LIMITS, error, job, loaded, on_cpu
 from benchmarks.models import ALL_MODELS
 from edgekiln import runtime
 from edgekiln.backends.gpu import Costs, placement
@@ -29,10 +29,6 @@ def published(name):
     return ALL_MODELS[name]
 
 
-def on_cpu(model):
-    return loaded(job(model, "host")).run(model.inputs())
-
-
 @pytest.mark.sample(f"{SMALL}-fp32", f"{SMALL}-fp16")
 @pytest.mark.parametrize("precision", LIMITS)
 @pytest.mark.parametrize("name", NAMES)
@@ -41,7 +37,7 @@ def test_a_model_runs_wholly_in_opencl(name, precision):
     model = published(name)
     runner = loaded(job(model, "opencl", precision))
     assert set(runner.manifest.devices) == {"opencl"}
-    assert error(runner.run(model.inputs()), on_cpu(model)) <= LIMITS[precision]
+    assert error(runner.run(model.inputs()), on_cpu(model, precision)) <= LIMITS[precision]
 
 
 @pytest.mark.only_full
