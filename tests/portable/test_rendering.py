@@ -11,6 +11,7 @@ from edgekiln import targets
 from edgekiln.dtypes import DType
 from edgekiln.loops import POINTER, Builder, Type, c, ir
 from edgekiln.loops.matrix import multiply_accumulate, spread
+from edgekiln.targets.gpu import OPENCL
 from tests.harness import assert_matches
 from tests.loops.functions import call, start
 from tests.loops.test_builder import (  # noqa: F401
@@ -72,7 +73,10 @@ def test_every_operation_and_hint_is_rendered():
 
     operations, hints = documented(ir.Compute), documented(ir.Hint)
     assert {"add", "shr", "select", "round", "permute"} < {*operations} and "pause" in hints
-    assert list(filter(lacks, [*operations, "unheard_of"])) == ["unheard_of"]
+    # C's target takes no function from a library, so those of OpenCL never reach it.
+    lacking = [*OPENCL.built_in_functions, "unheard_of"]
+    assert not C.target.built_in_functions
+    assert list(filter(lacks, [*operations, "unheard_of"])) == lacking
     assert [x for x in [*hints, "unheard_of"] if not renders(hinting(x))] == ["unheard_of"]
 
 
